@@ -1,0 +1,3 @@
+from ncedge.cli import main
+
+main()

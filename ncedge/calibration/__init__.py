@@ -1,0 +1,1 @@
+"""Turning raw scores of good images into limits."""

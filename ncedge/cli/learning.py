@@ -1,0 +1,117 @@
+"""The commands of a workstation with PyTorch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from ncedge.cli.options import Device, Force, GoodImages, ModelPath
+from ncedge.cli.output import plain
+from ncedge.errors import NcedgeError, require
+
+if TYPE_CHECKING:
+    from ncedge.manifests import ModelManifest
+    from ncedge.training.stream import Report
+
+
+def demo(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to work.")] = Path("ncedge-demo")) -> None:
+    """Draw images of a part, then train, export, inspect and benchmark."""
+    require("train", "cpu")
+    from ncedge.cli.measuring import print_accuracy, print_latency
+    from ncedge.demo.tour import run_demo
+
+    accuracy, latency = run_demo(folder)
+    print_accuracy(accuracy)
+    print()
+    print_latency(latency)
+    print(f"\nSee {folder / 'overview.jpg'}, and every image's result in {folder / 'overlays'}")
+
+
+def train(
+    images: GoodImages,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model folder to write.")],
+    preset: Annotated[str, Option(help="`ncedge info` lists them.")] = "default",
+    config: Annotated[Path | None, Option(help="A YAML file of settings that overlay the preset.")] = None,
+    backbone: Annotated[str | None, Option(help="Replace the main encoder: a hub name or a folder.")] = None,
+    false_reject: Annotated[
+        float | None, Option(metavar="RATE", help="The share of good parts to reject. [default: 0.01]")
+    ] = None,
+    seed: Annotated[int | None, Option(help="[default: 0]")] = None,
+    ignore: Annotated[Path | None, Option(metavar="MASK", help="An image, white where nothing counts.")] = None,
+    roi: Annotated[str | None, Option(metavar="X,Y,W,H", help="Inspect only this part of each frame.")] = None,
+    smallest_defect: Annotated[
+        float | None, Option(metavar="PIXELS", help="Raise the resolution, with tiles, to see defects this wide.")
+    ] = None,
+    device: Device = "auto",
+    force: Force = False,
+) -> None:
+    """Learn a model from good images."""
+    from ncedge.config import load_config
+    from ncedge.evaluation.datasets import find_good_images
+
+    settings = load_config(
+        preset,
+        config,
+        backbone,
+        false_reject=false_reject,
+        seed=seed,
+        ignore=ignore and str(ignore),
+        roi=roi and roi.split(","),
+        smallest_defect=smallest_defect,
+    )
+    paths = find_good_images(images)
+    require("train")
+    from ncedge.training import commands
+
+    _print_report(*commands.train(paths, output, preset, settings, force, device))
+    print(f"Wrote {output}")
+
+
+def _print_report(manifest: "ModelManifest", report: "Report") -> None:
+    from ncedge.calibration.limits import support
+
+    for product in manifest.products:
+        if learned := report.learned.get(product.name):
+            total = "" if learned == product.images else f", {product.images} in all"
+            print(f"{plain(product.name)}: learned {learned} images{total}.")
+            print(f"  {support(product.calibration_images, product.false_reject)}")
+    for label, paths in (
+        ("Unusable, and left out", report.unreadable),
+        ("Of another product, and left out", report.strays),
+        ("Learned, but they look defective", report.suspects),
+    ):
+        if paths:
+            print(f"{label}: {len(paths)} of the images, named above.")
+
+
+def export(
+    model: ModelPath,
+    output: Annotated[Path, Option("--output", "-o", metavar="BUNDLE", help="The bundle folder to write.")],
+    target: Annotated[
+        Literal["auto", "onnx", "tensorrt", "rtx"],
+        Option(help="The engine to build: for this GPU (`auto`: if possible), for any RTX GPU, or none."),
+    ] = "auto",
+    precision: Annotated[
+        Literal["fp16", "fp32"], Option(help="`fp16` adds a mixed-precision graph; `fp32` forbids any lower.")
+    ] = "fp16",
+    batch: Annotated[int, Option(min=1, max=64, help="Frames per run, for several cameras.")] = 1,
+    standalone: Annotated[
+        Path | None, Option(metavar="FILE.onnx", help="Also write one self-contained file, for C++ or C#.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Export a model to a bundle for a station, and check it against PyTorch."""
+    require("train", "cpu", *["rtx"] * (target == "rtx"))
+    from ncedge.export import exporter
+    from ncedge.export.standalone import standalone_files, write_standalone
+    from ncedge.runtime.building import build_for_target
+
+    for path in standalone_files(standalone) if standalone and not force else ():
+        if path.exists():
+            raise NcedgeError(f"{path} exists; add --force to replace it")
+    bundle = exporter.export(model, output, precision, batch, force)
+    print(f"Wrote {output}")
+    if standalone:
+        write_standalone(bundle, standalone)
+        print("Wrote", ", ".join(map(str, standalone_files(standalone))))
+    build_for_target(bundle, target)

@@ -1,0 +1,84 @@
+"""The commands that measure a bundle."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from ncedge.cli.options import BackendName, BundlePath, Json, Precision
+from ncedge.cli.output import percent, print_json, print_table
+from ncedge.errors import NcedgeError
+
+
+def eval_(
+    bundle: BundlePath,
+    dataset: Annotated[Path, Argument(metavar="DATASET", help="One product's labelled test images.")],
+    json: Json = False,
+    backend: BackendName = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Measure accuracy on labelled images."""
+    from ncedge.evaluation.accuracy import evaluate
+    from ncedge.evaluation.datasets import find_samples
+    from ncedge.runtime.inspector import Inspector
+
+    samples = find_samples(dataset)
+    with Inspector(bundle, backend, precision=precision) as inspector:
+        evaluation = evaluate(inspector, samples)
+        summary = evaluation.summary() | {"backend": inspector.backend, "precision": inspector.precision}
+    print_json(summary) if json else print_accuracy(summary)
+    raise typer.Exit(1 if summary["errors"] else 0)
+
+
+def print_accuracy(summary: dict[str, Any]) -> None:
+    rows = [
+        ("image AUROC", percent(summary["image_auroc"])),
+        ("image AP", percent(summary["image_ap"])),
+        ("pixel AUROC", percent(summary["pixel_auroc"])),
+        ("pixel AP", percent(summary["pixel_ap"])),
+        ("AUPRO", percent(summary["aupro"])),
+        ("false rejects", f"{summary['false_rejects']} of {summary['good']} good"),
+        ("escapes", f"{summary['escapes']} of {summary['defective']} defective"),
+    ]
+    print_table(rows + [(name, summary[name]) for name in ("reviews", "errors") if summary[name]])
+    if summary["defects"]:
+        print()
+        defects = [(n, d["images"], d["escapes"], percent(d["image_auroc"])) for n, d in summary["defects"].items()]
+        print_table([("defect", "images", "escapes", "image AUROC"), *defects])
+
+
+def bench(
+    bundle: BundlePath,
+    images: Annotated[
+        list[Path] | None, Argument(metavar="[IMAGES]...", help="Your camera's files; else the bundle's probes.")
+    ] = None,
+    json: Json = False,
+    runs: Annotated[int, Option(min=1, help="Timed runs.")] = 100,
+    warmup: Annotated[int, Option(min=0, help="Untimed runs before them.")] = 10,
+    budget: Annotated[float | None, Option(min=0, metavar="MS", help="Fail if p99 is above this.")] = None,
+    backend: BackendName = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Measure latency, throughput and memory."""
+    from ncedge.evaluation.latency import benchmark
+    from ncedge.runtime.images import find_images
+    from ncedge.runtime.inspector import Inspector
+
+    paths = find_images(images or [])
+    with Inspector(bundle, backend, precision=precision) as inspector:
+        record = benchmark(inspector, paths, runs, warmup)
+    print_json(record) if json else print_latency(record)
+    if budget is not None and record["p99_ms"] > budget:
+        raise NcedgeError(f"p99 is {record['p99_ms']:.1f} ms, over the budget of {budget:g} ms")
+
+
+def print_latency(record: dict[str, Any]) -> None:
+    mode = f", power mode {record['power_mode']}" if record["power_mode"] else ""
+    print(f"{record['backend']} ({record['precision']}) on {record['device']}{mode}")
+    columns = ("p50_ms", "p95_ms", "p99_ms", "max_ms")
+    stages = record["stages"] | {"decoded frame to result": record}
+    rows = [(stage, *(f"{times[column]:7.2f}" for column in columns)) for stage, times in stages.items()]
+    print_table([("ms", *(f"{column[:3]:>7}" for column in columns)), *rows])
+    memory = f", peak memory {record['peak_memory_mb']} MB" if record["peak_memory_mb"] else ""
+    print(f"{record['images_per_second']:.1f} images/s over {record['runs']} runs of {record['batch']}{memory}")

@@ -1,0 +1,26 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+BundlePath = Annotated[Path, Argument(metavar="BUNDLE", help="A folder that `ncedge export` wrote.")]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A folder that `ncedge train` wrote.")]
+GoodImages = Annotated[
+    list[Path], Argument(metavar="IMAGES...", help="Files or folders of good images, or a data set's root.")
+]
+BackendName = Annotated[
+    Literal["auto", "tensorrt", "cuda", "openvino", "cpu"],
+    Option(help="`auto` takes the first that works; any other never falls back."),
+]
+Precision = Annotated[
+    Literal["auto", "fp32"], Option(help="`auto` uses FP16 or BF16 where the bundle allows it and it passes.")
+]
+Device = Annotated[Literal["auto", "cuda", "cpu"], Option(help="Where PyTorch runs.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Force = Annotated[bool, Option("--force", help="Replace an earlier output of this command.")]
+Review = Annotated[float | None, Option(min=0, max=1, help="Scores from here to 1 get the verdict `review`.")]
+MinRegion = Annotated[
+    int | None, Option(min=0, help="Structural defects with a smaller area pass, in source pixels.")
+]

@@ -1,0 +1,1 @@
+"""Measuring a bundle: accuracy on labelled data sets, and latency."""

@@ -1,0 +1,80 @@
+"""How well a bundle sorts a labelled data set."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ncedge.evaluation.datasets import Sample
+from ncedge.evaluation.metrics import PixelTally, Ranking
+from ncedge.progress import progress
+from ncedge.runtime.inspector import Inspector
+from ncedge.runtime.result import Result
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    outcomes: list[tuple[Sample, Result]]
+    pixel_metrics: dict[str, float | None]
+
+    @property
+    def scored(self) -> list[tuple[Sample, Result]]:
+        """The outcomes without the errors, which are counted apart."""
+        return [(sample, result) for sample, result in self.outcomes if result.score is not None]
+
+    def ranking(self, branch: str | None = None, defect: str | None = None) -> Ranking:
+        """Of the fused score or one branch's, over all images or the good ones and one defect's."""
+        pairs = [
+            (result.branches.get(branch, 0) if branch else result.score, sample.defect is not None)
+            for sample, result in self.scored
+            if defect is None or sample.defect in (None, defect)
+        ]
+        return Ranking.of(np.array([score for score, _ in pairs]), np.array([bad for _, bad in pairs], bool))
+
+    def summary(self) -> dict[str, Any]:
+        """The record that `ncedge eval --json` prints. Metrics run from 0 to 1, and are None if undefined."""
+        good = [result.verdict for sample, result in self.scored if not sample.defect]
+        bad = [(sample.defect, result.verdict) for sample, result in self.scored if sample.defect]
+        false_rejects, escapes = good.count("reject"), sum(verdict == "pass" for _, verdict in bad)
+        branches = dict.fromkeys(name for _, result in self.scored for name in result.branches)
+        return {
+            "good": len(good),
+            "defective": len(bad),
+            "errors": len(self.outcomes) - len(self.scored),
+            "image_auroc": self.ranking().auroc(),
+            "image_ap": self.ranking().average_precision(),
+            **self.pixel_metrics,
+            "false_rejects": false_rejects,
+            "false_reject_rate": false_rejects / len(good) if good else None,
+            "escapes": escapes,
+            "escape_rate": escapes / len(bad) if bad else None,
+            "reviews": sum(result.verdict == "review" for _, result in self.scored),
+            "defects": {
+                defect: {
+                    "images": sum(name == defect for name, _ in bad),
+                    "escapes": bad.count((defect, "pass")),
+                    "image_auroc": self.ranking(defect=defect).auroc(),
+                }
+                for defect in dict.fromkeys(name for name, _ in bad)
+            },
+            "branches": {name: {"image_auroc": self.ranking(branch=name).auroc()} for name in branches},
+        }
+
+
+def evaluate(inspector: Inspector, samples: Sequence[Sample]) -> Evaluation:
+    outcomes, tally = [], PixelTally()
+    has_masks = any(sample.masks for sample in samples)
+    for sample in progress(samples, "Evaluating"):
+        result = inspector.inspect(sample.path)
+        if result.verdict == "error":
+            log.warning("%s: %s", sample.path, result.reason)
+        elif has_masks and (heatmap := result.heatmap()) is not None:
+            mask = sample.mask(heatmap.shape)
+            if mask is not None:
+                tally.add(heatmap, mask)
+        outcomes.append((sample, replace(result, _map=None)))
+    return Evaluation(outcomes, tally.metrics())

@@ -1,0 +1,82 @@
+"""Latency from a file's bytes to the verdict, stage by stage."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ncedge.errors import NcedgeError
+from ncedge.runtime.backends.base import INPUT
+from ncedge.runtime.images import encode_image
+from ncedge.runtime.inspector import Image, Inspector
+
+STAGES = ("decode", "preprocess", "model", "postprocess")
+
+
+def percentiles(milliseconds: Sequence[float]) -> dict[str, float]:
+    values = np.percentile(milliseconds, [50, 95, 99, 100]).round(3).tolist()
+    return dict(zip(("p50_ms", "p95_ms", "p99_ms", "max_ms"), values, strict=True))
+
+
+def benchmark(inspector: Inspector, paths: Sequence[Path], runs: int, warmup: int) -> dict[str, Any]:
+    """The record that `ncedge bench --json` prints. With no paths, the bundle's probes stand in."""
+    batch = inspector._bundle.manifest.batch
+    images = cycle(paths or _probe_files(inspector))
+    timed = []
+    for run in range(-warmup, runs):
+        group = list(islice(images, batch))
+        results = inspector.inspect_batch(group)
+        if failed := next((result for result in results if result.verdict == "error"), None):
+            raise NcedgeError(f"{failed.source or 'a probe'}: {failed.reason}")
+        if run >= 0:  # a batch's frames take turns in every stage but the model
+            laps = {stage: [result._stages_ms[stage] for result in results] for stage in STAGES}
+            timed.append({stage: min(ms) if stage == "model" else sum(ms) for stage, ms in laps.items()})
+    return {
+        "backend": inspector.backend,
+        "device": inspector.device,
+        "precision": inspector.precision,
+        "power_mode": _power_mode(),
+        "images": "files" if paths else "probes",
+        "batch": batch,
+        "runs": runs,
+        **percentiles([sum(laps.values()) - laps["decode"] for laps in timed]),
+        "stages": {stage: percentiles([laps[stage] for laps in timed]) for stage in STAGES},
+        "images_per_second": round(1000 * batch * runs / sum(sum(laps.values()) for laps in timed), 2),
+        "peak_memory_mb": peak_memory_mb(),
+    }
+
+
+def _probe_files(inspector: Inspector) -> list[Image]:
+    """Each probe as the JPEG file of a camera with its product's frame shape."""
+    manifest, probes = inspector._bundle.manifest, inspector._bundle.probes()
+    files: list[Image] = []
+    for frame, product in zip(probes[INPUT], probes["product"], strict=True):
+        aspect = np.sqrt(np.prod(manifest.products[product].aspect))
+        x, y, width, height = manifest.geometry.roi or (0, 0, round(aspect * len(frame)), len(frame))
+        pixels = cv2.resize(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), (width, height))
+        files.append(encode_image(cv2.copyMakeBorder(pixels, y, 0, x, 0, cv2.BORDER_REPLICATE), ".jpg"))
+    return files
+
+
+def peak_memory_mb() -> int | None:
+    """The most host memory that this process has held. Windows does not say."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return round(peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+
+
+def _power_mode() -> str | None:
+    """A Jetson's power mode, which changes its speed severalfold."""
+    if not (tool := shutil.which("nvpmodel")):
+        return None
+    lines = subprocess.run([tool, "-q"], capture_output=True, text=True).stdout.splitlines()
+    return next((line.partition(":")[2].strip() for line in lines if "Power Mode" in line), None)

@@ -1,0 +1,65 @@
+"""Tracing the detector to ONNX."""
+
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from ncedge.export.operators import OPSET, check_operators
+from ncedge.models.detector import Detector
+from ncedge.models.tensors import Tensors, pad_rows
+from ncedge.runtime.backends.base import INPUT
+from ncedge.runtime.bundle import LARGE_GRAPH
+from ncedge.storage import Draft
+
+_ONE_FILE_BYTES = 1900 << 20  # protobuf stops at 2 GiB
+_IR_VERSION = 9  # the newest that ONNX 1.15, and so every supported runtime, reads
+
+
+class _Positional(nn.Module):
+    """The detector with tensors in and out by position, as the exporter wants them."""
+
+    def __init__(self, detector: Detector, names: list[str]) -> None:
+        super().__init__()
+        self.detector, self.names = detector, names
+
+    def forward(self, image: Tensor, state: list[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(self.detector(image, dict(zip(self.names, state, strict=True))).values())
+
+
+def write_graph(draft: Draft, role: str, detector: Detector, state: Tensors, outputs: list[str], batch: int) -> None:
+    """Add the graph to a draft. Its state inputs take any number of products."""
+    width, height = detector.geometry.size
+    image = torch.zeros(batch, height, width, 3, dtype=torch.uint8)
+    products = torch.export.Dim("products")
+    with torch.no_grad():
+        program = torch.onnx.export(
+            _Positional(detector, list(state)).eval(),
+            (image, [pad_rows(tensor, 2) for tensor in state.values()]),  # an axis of 1 would be frozen
+            input_names=[INPUT, *state],
+            output_names=outputs,
+            dynamic_shapes=(None, [{0: products}] * len(state)),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    program.model.ir_version = _IR_VERSION
+    graph = program.model.graph
+    for item in (graph, *graph, *graph.inputs, *graph.initializers.values(), *(v for n in graph for v in n.outputs)):
+        item.metadata_props.clear()  # stack traces, with the exporting machine's paths
+
+    size = sum(value.const_value.nbytes for value in graph.initializers.values() if value.const_value is not None)
+    large = size > _ONE_FILE_BYTES
+    with draft.part(role, "" if large else ".onnx") as path:
+        if large:
+            path.mkdir()
+            path /= LARGE_GRAPH
+        program.save(path, external_data=large)
+        check_graph(path)
+
+
+def check_graph(path: Path) -> None:
+    onnx.checker.check_model(path)
+    check_operators(onnx.load(path, load_external_data=False))

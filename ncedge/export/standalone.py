@@ -1,0 +1,64 @@
+"""One ONNX file with everything baked in, for programs that do not use ncedge's runtime."""
+
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from ncedge.errors import NcedgeError
+from ncedge.runtime.backends.base import INPUT
+from ncedge.runtime.backends.onnx_runtime import import_onnxruntime
+from ncedge.runtime.bundle import LARGE_GRAPH, Bundle
+from ncedge.runtime.images import write_image
+from ncedge.runtime.probes import TOLERANCE, compare
+from ncedge.storage import write_whole
+
+PREPROCESSING = (
+    "Apply EXIF rotation. Crop to roi (x, y, width, height) if there is one. Scale 16-bit values by "
+    "255 / (2^bit_depth - 1) and round. While a side is more than twice its target, cv::resize that side to "
+    "(side + 1) / 2 with INTER_LINEAR, both sides in one call where both are. Then cv::resize to size "
+    "(width, height) with INTER_LINEAR. Convert to RGB. Do not normalise."
+)
+VERDICT = "Pass only if every output is finite and score <= 1."
+
+
+def standalone_files(path: Path) -> tuple[Path, Path, Path]:
+    """The graph, its reference input and its reference output."""
+    return path, path.with_suffix(".input.png"), path.with_suffix(".output.json")
+
+
+def write_standalone(bundle: Bundle, path: Path) -> None:
+    """Write the FP32 graph with the bundle's state as constants, once it has passed the probes."""
+    manifest, state, probes = bundle.manifest, bundle.state(), bundle.probes()
+    if bundle.graph("fp32").name == LARGE_GRAPH:
+        raise NcedgeError("this model is over 2 GB, which is too large for one ONNX file")
+    model = onnx.load(bundle.graph("fp32"))
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in state.items())
+    del model.graph.input[1:]
+    del model.graph.value_info[:]
+    metadata = {
+        "preprocessing": manifest.geometry.model_dump(include={"size", "roi", "bit_depth"})
+        | {"layout": "NHWC", "dtype": "uint8", "channels": "RGB", "steps": PREPROCESSING},
+        "verdict": VERDICT,
+        "branches": list(manifest.branches),
+        "products": [product.name for product in manifest.products],
+        "bundle": manifest.checksum,
+    }
+    onnx.helper.set_model_props(model, {f"ncedge.{key}": json.dumps(value) for key, value in metadata.items()})
+    data = model.SerializeToString()
+
+    index = int(probes["score"].argmax())
+    expected = {name: values[[index] * manifest.batch] for name, values in probes.items()}
+    session = import_onnxruntime().InferenceSession(data, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    actual = dict(zip(names, session.run(names, {INPUT: expected[INPUT]}), strict=True))
+    compare(actual, expected, TOLERANCE["fp32"], "the self-contained graph")
+
+    graph, image, record = standalone_files(path)
+    write_whole(graph, data)
+    write_image(image, cv2.cvtColor(probes[INPUT][index], cv2.COLOR_RGB2BGR))
+    reference = {name: np.asarray(probes[name][index]).tolist() for name in names}
+    write_whole(record, json.dumps(reference | {"tolerance": TOLERANCE["fp32"]}).encode())

@@ -1,0 +1,1 @@
+"""The mathematics, as the torch modules that get exported."""

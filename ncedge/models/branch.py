@@ -1,0 +1,32 @@
+"""What every branch of the detector offers."""
+
+from abc import ABC, abstractmethod
+from typing import Literal
+
+from torch import nn
+
+from ncedge.models.encoders import Features
+from ncedge.models.tensors import Tensors
+
+
+class Branch(nn.Module, ABC):
+    """One cue, in two halves: training learns from what `embed` gives, and `forward` scores it."""
+
+    axis: Literal["structural", "logical"]
+    floor: float  # the smallest raw score that means anything
+
+    def use_fp16(self) -> None:
+        """Move whatever can bear it to FP16."""
+
+    @abstractmethod
+    def embed(self, features: Features) -> Tensors:
+        """The half that depends on nothing learned. Every entry has one row per frame."""
+
+    @abstractmethod
+    def forward(self, embedding: Tensors, state: Tensors) -> Tensors:
+        """Score N frames against `state`, which has the right product's entry for each of them.
+
+        Returns:
+            `raw`, (N,) and not negative. A branch that can point adds an (N, rows, columns)
+            `raw_map` in the same units, or a `map` that it has calibrated itself.
+        """

@@ -1,0 +1,34 @@
+"""Features, learned state and stored files are all flat mappings with dotted names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Tensors = dict[str, Tensor]
+
+
+def scope(tensors: Tensors, prefix: str) -> Tensors:
+    """The entries under `prefix.`, without it."""
+    return {k.removeprefix(f"{prefix}."): v for k, v in tensors.items() if k.startswith(f"{prefix}.")}
+
+
+def prefixed(tensors: Tensors, prefix: str) -> Tensors:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def take(tensors: Tensors, rows: Any) -> Tensors:
+    """The same rows of every entry."""
+    return {name: tensor[rows] for name, tensor in tensors.items()}
+
+
+def concatenate(parts: Sequence[Tensors]) -> Tensors:
+    """Join the rows of mappings with the same names. Empty mappings are skipped."""
+    parts = [part for part in parts if part]
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+def pad_rows(tensor: Tensor, rows: int) -> Tensor:
+    """Fill a fixed capacity by repeating rows, which changes no nearest neighbour."""
+    return tensor[torch.arange(rows, device=tensor.device) % len(tensor)]

@@ -1,0 +1,1 @@
+"""What a station runs. Nothing here imports PyTorch."""

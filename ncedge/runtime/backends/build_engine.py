@@ -1,0 +1,56 @@
+"""Build one TensorRT engine. Runs as a child process, because the builder can crash.
+
+Usage: python -m ncedge.runtime.backends.build_engine MODULE GRAPH ENGINE MAX_PRODUCTS [--portable]
+"""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ncedge.errors import NcedgeError, describe
+
+# Turing (SM75) is left to the station's own build: including it would hold newer GPUs back.
+PORTABLE_TARGETS = ("SM80", "SM86", "SM89", "SM120", "SM121")
+
+
+def build(trt: Any, graph: Path, max_products: int, portable: bool) -> bytes:
+    """A strongly typed engine, so the graph's own casts decide the precision on every TensorRT."""
+    logger = trt.Logger(trt.Logger.WARNING)
+    builder = trt.Builder(logger)
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, logger)
+    if not parser.parse_from_file(str(graph)):
+        causes = [parser.get_error(index).desc() for index in range(parser.num_errors)]
+        raise NcedgeError(f"cannot parse {graph.name}: {'; '.join(causes)}")
+
+    config = builder.create_builder_config()
+    config.clear_flag(trt.BuilderFlag.TF32)  # TF32 would round FP32 products to 10 bits
+    profile = builder.create_optimization_profile()
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        products, *rest = tensor.shape
+        if products == -1:
+            profile.set_shape(tensor.name, (1, *rest), (1, *rest), (max_products, *rest))
+    if config.add_optimization_profile(profile) < 0:
+        raise NcedgeError("the optimisation profile was refused")
+    if hasattr(trt, "ComputeCapability"):  # TensorRT for RTX
+        targets = PORTABLE_TARGETS if portable else ("CURRENT",)
+        config.num_compute_capabilities = len(targets)
+        for index, target in enumerate(targets):
+            if not config.set_compute_capability(getattr(trt.ComputeCapability, target), index):
+                raise NcedgeError(f"cannot target {target}")
+
+    plan = builder.build_serialized_network(network, config)
+    if plan is None:
+        raise NcedgeError("the builder returned no engine")
+    return bytes(plan)
+
+
+if __name__ == "__main__":
+    module, graph, engine, max_products, *flags = sys.argv[1:]
+    try:
+        plan = build(import_module(module), Path(graph), int(max_products), "--portable" in flags)
+        Path(engine).write_bytes(plan)
+    except Exception as error:
+        print(describe(error))
+        sys.exit(1)

@@ -1,0 +1,67 @@
+"""Choosing a backend. None is handed out before it has passed the bundle's probes."""
+
+import logging
+
+from ncedge.errors import NcedgeError, UsageError, describe
+from ncedge.runtime.backends.base import Backend
+from ncedge.runtime.backends.onnx_runtime import CpuBackend, CudaBackend
+from ncedge.runtime.backends.openvino import OpenVinoBackend
+from ncedge.runtime.backends.tensorrt import TensorRTBackend
+from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.probes import prove
+
+log = logging.getLogger(__name__)
+
+BACKENDS: dict[str, type[Backend]] = {  # fastest first
+    kind.name: kind for kind in (TensorRTBackend, CudaBackend, OpenVinoBackend, CpuBackend)
+}
+
+
+def open_backend(bundle: Bundle, name: str = "auto", precision: str = "auto") -> Backend:
+    """The fastest proven backend. Only what is left to `auto` falls back, and it says so."""
+    if name != "auto" and name not in BACKENDS:
+        raise UsageError(f"there is no backend {name!r}; choose from auto, {', '.join(BACKENDS)}")
+    if precision not in ("auto", "fp32"):
+        raise UsageError(f"there is no precision {precision!r}; choose auto or fp32")
+    reduce = precision == "auto" and bundle.manifest.precision != "fp32"
+    failures = []
+    for kind in BACKENDS.values() if name == "auto" else [BACKENDS[name]]:
+        try:
+            kind.survey()
+            reduced = kind.reduced_precision() if reduce else None
+        except Exception as error:
+            failures.append(f"{kind.name}: {describe(error)}")
+            continue
+        for attempt in filter(None, (reduced, "fp32")):
+            try:
+                backend = open_proven(kind, bundle, attempt)
+            except Exception as error:
+                failures.append(f"{kind.name} ({attempt}): {describe(error)}")
+                continue
+            if failures:
+                log.warning("Running %s instead of\n  %s", backend, "\n  ".join(failures))
+            return backend
+    if len(failures) == 1:
+        raise NcedgeError(f"cannot run {bundle.folder} on {failures[0]}")
+    raise NcedgeError(f"cannot run {bundle.folder}:\n  " + "\n  ".join(failures))
+
+
+def open_proven(kind: type[Backend], bundle: Bundle, precision: str) -> Backend:
+    backend = kind(bundle, precision)
+    try:
+        backend.probe_error = prove(backend, bundle)
+    except BaseException:
+        backend.close()
+        raise
+    return backend
+
+
+def survey() -> dict[str, tuple[bool, str]]:
+    """Whether each backend can run on this machine, with what or why not."""
+    found = {}
+    for name, kind in BACKENDS.items():
+        try:
+            found[name] = (True, kind.survey())
+        except Exception as error:
+            found[name] = (False, describe(error))
+    return found

@@ -1,0 +1,162 @@
+"""TensorRT 10.3+, 11 and RTX through pycuda: per frame one upload, one launch and one download."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from ncedge.errors import NcedgeError, describe, install_hint
+from ncedge.runtime.backends.base import INPUT, Backend, Tensors
+from ncedge.runtime.backends.engines import ANY_RTX, EngineCache, import_tensorrt
+from ncedge.runtime.bundle import Bundle
+
+log = logging.getLogger(__name__)
+
+_ALIGNMENT = 256  # bytes, for every tensor address
+
+
+def _start_cuda() -> Any:
+    if not find_spec("pycuda"):
+        raise NcedgeError(f"pycuda is not installed; {install_hint('gpu')}")
+    try:
+        cuda = import_module("pycuda.driver")
+        cuda.init()
+        cuda.Device(0)
+    except Exception as error:  # with no driver, pycuda raises all sorts
+        raise NcedgeError(f"no working NVIDIA driver or GPU ({describe(error)})") from None
+    return cuda
+
+
+def _check(succeeded: bool, action: str) -> None:
+    if not succeeded:
+        raise NcedgeError(f"TensorRT could not {action}")
+
+
+class TensorRTBackend(Backend):
+    name = "tensorrt"
+
+    @staticmethod
+    def survey() -> str:
+        gpu = _start_cuda().Device(0).name()
+        trt = import_tensorrt()
+        return f"{trt.__name__} {trt.__version__} on {gpu}"
+
+    @staticmethod
+    def reduced_precision() -> str | None:
+        return "fp16"
+
+    def __init__(self, bundle: Bundle, precision: str) -> None:
+        self._cuda, self._trt = _start_cuda(), import_tensorrt(bundle)
+        gpu = self._cuda.Device(0)
+        self.device, self.precision = gpu.name(), precision
+        self._allocations: list[Any] = []
+        self._cuda_context = gpu.retain_primary_context()
+        try:
+            with self._current():
+                capability = "sm{}{}".format(*gpu.compute_capability())
+                self._load(EngineCache(bundle, precision, self._trt), f"{self.device} {capability}")
+                self._stream = self._cuda.Stream()
+                self._bind_state(bundle.state())
+                self._bind_input(bundle.input_shape)
+                self._bind_outputs()
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        """Make the CUDA context current in whichever thread is calling."""
+        self._cuda_context.push()
+        try:
+            yield
+        finally:
+            self._cuda.Context.pop()
+
+    def _load(self, cache: EngineCache, gpu: str) -> None:
+        self._logger = self._trt.Logger(self._trt.Logger.WARNING)
+        self._runtime = self._trt.Runtime(self._logger)
+        for path, plan in cache.stored(gpu, ANY_RTX):
+            if self._deserialize(plan):
+                return
+            log.warning("%s was built for another machine, and is not used", path)
+        _check(self._deserialize(cache.build(gpu)[1]), "load the engine that it had just built")
+
+    def _deserialize(self, plan: bytes) -> bool:
+        self._engine = self._runtime.deserialize_cuda_engine(plan)
+        self._context = None if self._engine is None else self._engine.create_execution_context()
+        return self._context is not None
+
+    def _names(self, mode: Any) -> list[str]:
+        names = map(self._engine.get_tensor_name, range(self._engine.num_io_tensors))
+        return [name for name in names if self._engine.get_tensor_mode(name) == mode]
+
+    def _dtype(self, name: str) -> np.dtype:
+        return np.dtype(self._trt.nptype(self._engine.get_tensor_dtype(name)))
+
+    def _allocate(self, size: int) -> int:
+        self._allocations.append(self._cuda.mem_alloc(size))
+        return int(self._allocations[-1])
+
+    def _bind_input_like(self, name: str, array: np.ndarray) -> int:
+        _check(self._dtype(name) == array.dtype, f"take {name} as {array.dtype}")
+        _check(self._context.set_input_shape(name, array.shape), f"take {name} in shape {array.shape}")
+        address = self._allocate(array.nbytes)
+        _check(self._context.set_tensor_address(name, address), f"bind {name}")
+        return address
+
+    def _bind_state(self, state: Tensors) -> None:
+        """Upload what was learned. It stays on the device."""
+        inputs = set(self._names(self._trt.TensorIOMode.INPUT))
+        _check(inputs == {INPUT, *state}, f"match the engine's inputs {sorted(inputs)} to the bundle")
+        for name, array in state.items():
+            self._cuda.memcpy_htod(self._bind_input_like(name, array), array)
+
+    def _bind_input(self, shape: tuple[int, ...]) -> None:
+        self._upload = self._cuda.pagelocked_empty(shape, np.uint8)
+        self._upload_address = self._bind_input_like(INPUT, self._upload)
+
+    def _bind_outputs(self) -> None:
+        """Lay all outputs out in one block, so that one copy fetches them."""
+        self._layout, size = {}, 0
+        for name in self._names(self._trt.TensorIOMode.OUTPUT):
+            shape, dtype = tuple(self._context.get_tensor_shape(name)), self._dtype(name)
+            self._layout[name] = (shape, dtype, size)
+            size += -(-int(np.prod(shape)) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+        self._download = self._cuda.pagelocked_empty(size, np.uint8)
+        self._download_address = self._allocate(size)
+        for name, (_, _, offset) in self._layout.items():
+            _check(self._context.set_tensor_address(name, self._download_address + offset), f"bind {name}")
+
+    def _enqueue(self) -> None:
+        # All ones is NaN, so an output that the engine did not write cannot repeat the last frame's pass.
+        self._cuda.memset_d8_async(self._download_address, 0xFF, self._download.nbytes, self._stream)
+        self._cuda.memcpy_htod_async(self._upload_address, self._upload, self._stream)
+        _check(self._context.execute_async_v3(self._stream.handle), "run the engine")
+        self._cuda.memcpy_dtoh_async(self._download, self._download_address, self._stream)
+
+    def run(self, frames: np.ndarray) -> Tensors:
+        self._upload[:] = frames
+        self._download.fill(0xFF)
+        with self._current():
+            try:
+                self._enqueue()
+            finally:
+                self._stream.synchronize()
+        block = np.array(self._download)
+        return {name: np.ndarray(s, dtype, block, at) for name, (s, dtype, at) in self._layout.items()}
+
+    def close(self) -> None:
+        if self._cuda_context is None:
+            return
+        with self._current():  # TensorRT's objects and the buffers must go before the CUDA context
+            self._context = None
+            self._engine = None
+            self._runtime = None
+            while self._allocations:
+                self._allocations.pop().free()
+            self._upload = self._download = self._stream = None
+        self._cuda_context = None  # pycuda releases the primary context with its last reference

@@ -1,0 +1,36 @@
+"""Building engines before the first inspection."""
+
+import logging
+from importlib import import_module
+
+from ncedge.errors import NcedgeError, describe, require
+from ncedge.runtime.backends.choice import open_backend
+from ncedge.runtime.backends.engines import ANY_RTX, RTX, EngineCache
+from ncedge.runtime.backends.tensorrt import TensorRTBackend
+from ncedge.runtime.bundle import Bundle
+
+log = logging.getLogger(__name__)
+
+
+def build_for_target(bundle: Bundle, target: str) -> None:
+    """Build, or find cached, what `export --target` asks for."""
+    if target == "rtx":
+        require("rtx")
+        cache = EngineCache(bundle, bundle.manifest.precision, import_module(RTX))
+        path, _ = next(cache.stored(ANY_RTX), None) or cache.build(ANY_RTX)
+        log.info("%s is ready; a station checks it against the probes before using it", path)
+    elif target in ("auto", "tensorrt"):
+        if target == "auto":
+            try:
+                TensorRTBackend.survey()
+            except NcedgeError as error:
+                log.info("No engine was built (%s). Run `ncedge build` on the station.", describe(error))
+                return
+        log.info("%s", build(bundle, "tensorrt"))
+
+
+def build(bundle: Bundle, backend_name: str, precision: str = "auto") -> str:
+    """Open a backend, which builds and caches its engine and proves it. Returns what to tell the user."""
+    backend = open_backend(bundle, backend_name, precision)
+    backend.close()
+    return f"{backend} is ready, within {backend.probe_error:.3%} of PyTorch on the probes"

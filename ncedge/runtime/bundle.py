@@ -1,0 +1,46 @@
+"""A bundle folder, verified and ready to be read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from ncedge.manifests import BundleManifest
+from ncedge.runtime.images import read_mask
+from ncedge.storage import read_manifest
+
+LARGE_GRAPH = "graph.onnx"  # a graph over 2 GB is a folder: this file, and its weights beside it
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: BundleManifest
+    path: Callable[[str], Path]  # of a part, by its role; a bundle being written has them elsewhere
+
+    @classmethod
+    def open(cls, folder: Path) -> "Bundle":
+        manifest = read_manifest(folder, BundleManifest)
+        return cls(folder, manifest, lambda role: folder / manifest.parts[role].path)
+
+    @property
+    def input_shape(self) -> tuple[int, int, int, int]:
+        width, height = self.manifest.geometry.size
+        return self.manifest.batch, height, width, 3
+
+    def graph(self, precision: str) -> Path:
+        path = self.path(f"graph-{precision}")
+        return path / LARGE_GRAPH if path.is_dir() else path
+
+    def state(self) -> dict[str, np.ndarray]:
+        """The graph's inputs other than the image, each with one entry per product."""
+        return load_file(self.path("state"))
+
+    def probes(self) -> dict[str, np.ndarray]:
+        return load_file(self.path("probes"))
+
+    def ignored(self) -> np.ndarray | None:
+        """(H, W) bool at the model's input size: the pixels that do not count."""
+        return read_mask(self.path("ignore")) if "ignore" in self.manifest.parts else None

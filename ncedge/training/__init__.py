@@ -1,0 +1,1 @@
+"""Learning from good images, in one pass and bounded memory."""

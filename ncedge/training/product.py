@@ -1,0 +1,125 @@
+"""Everything learned about one product, in a size that the settings bound."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ncedge.calibration.limits import calibrate
+from ncedge.config import Config
+from ncedge.manifests import Product
+from ncedge.models.tensors import Tensors, concatenate, pad_rows, prefixed, scope, take
+from ncedge.training.coreset import greedy_coreset
+from ncedge.training.learner import Learner
+from ncedge.training.origins import Kinship, origins_of
+
+EXEMPLARS = 64  # descriptors by which it is recognised
+SAMPLES = 8  # whole frames, for probes and for choosing branches
+_RADIUS = 1.5  # times the widest gap between its exemplars
+_NO_RADIUS = 4.0  # beyond any cosine distance
+
+
+class ProductMemory:
+    """Its tensors, by prefix:
+
+    `ledger.` evidence of a random sample of its images, on which it is calibrated;
+    `samples.` a smaller sample of whole frames; `store.<branch>.` each learner's own;
+    `calibration.` as the graph takes it; and `exemplars`, `images` and `aspect`.
+    """
+
+    def __init__(self, config: Config, learners: Mapping[str, Learner], tensors: Tensors) -> None:
+        self.config, self.learners, self.tensors = config, learners, tensors
+
+    @property
+    def images(self) -> int:
+        return int(self.tensors.get("images", 0))
+
+    def distance(self, descriptors: Tensor) -> Tensor:
+        """(N,) cosine distances to the nearest exemplar."""
+        return 1 - (descriptors @ self.tensors["exemplars"].T).amax(1)
+
+    def remember_look(self, descriptors: Tensor) -> None:
+        looks = torch.cat([self.tensors.get("exemplars", descriptors[:0]), descriptors])
+        self.tensors["exemplars"] = looks[greedy_coreset(looks, EXEMPLARS)]
+
+    def learn(self, images: Tensors) -> Tensors:
+        """Learn from embeddings, with each image's `frame`, `aspect` and whether it `calibrates`.
+
+        Returns:
+            The evidence of the images that the ledger has no room for, new or old.
+        """
+        count, device = len(images["frame"]), images["frame"].device
+        origin = origins_of(self.images + torch.arange(count, device=device), images["descriptor"])
+        ledger = scope(self.tensors, "ledger")
+        kinship = Kinship(torch.cat([ledger.get("origin", origin[:0]), origin]))
+        # Keeping the images with the highest lots keeps a uniform sample of any stream.
+        evidence = {"origin": origin, "lot": torch.rand(count).to(device)}
+        for name, learner in self.learners.items():
+            store = scope(self.tensors, f"store.{name}")
+            evidence |= prefixed(learner.learn(store, _for_branch(images | evidence, name), kinship), name)
+            self.tensors |= prefixed(store, f"store.{name}")
+
+        aspects = torch.cat([self.tensors.get("aspect", images["aspect"]), images["aspect"]])
+        self.tensors |= {"images": torch.tensor(self.images + count), "aspect": torch.stack(aspects.aminmax())}
+        samples = {"frame": images["frame"], "origin": origin, "lot": evidence["lot"]}
+        self._sample("samples", take(samples, images["calibrates"]), SAMPLES)
+        return self._sample("ledger", take(evidence, images["calibrates"]), self.config.calibration_images)
+
+    def _sample(self, prefix: str, new: Tensors, capacity: int) -> Tensors:
+        merged = concatenate([scope(self.tensors, prefix), new])
+        order = merged["lot"].argsort(descending=True)
+        self.tensors |= prefixed(take(merged, order[:capacity]), prefix)
+        return take(merged, order[capacity:])
+
+    def held_out(self, evidence: Tensors) -> np.ndarray:
+        """(N, branches) raw scores, as if each image and its relatives had not been learned."""
+        ledger = scope(self.tensors, "ledger")
+        scores = [
+            learner.held_out(
+                scope(self.tensors, f"store.{name}"),
+                _for_branch(ledger, name),
+                _for_branch(evidence, name),
+                Kinship(ledger["origin"]),
+            )
+            for name, learner in self.learners.items()
+        ]
+        return torch.stack(scores, dim=1).double().cpu().numpy()
+
+    def calibrate(self, raw: np.ndarray, floors: np.ndarray, weights: np.ndarray) -> None:
+        calibration = calibrate(raw, floors, weights, self.config.fusion, self.config.false_reject)
+        device = self.tensors["exemplars"].device
+        self.tensors |= {name: torch.tensor(array, device=device) for name, array in calibration.tensors().items()}
+
+    def state(self) -> Tensors:
+        """This product's entry in each of the graph's inputs."""
+        exemplars, ledger = self.tensors["exemplars"], scope(self.tensors, "ledger")
+        radius = _NO_RADIUS
+        if self.config.product_distance:
+            gaps = (1 - exemplars @ exemplars.T).fill_diagonal_(torch.inf).amin(1)
+            radius = max(self.config.product_distance, _RADIUS * float(gaps.max()))
+        state = prefixed(scope(self.tensors, "calibration"), "calibration")
+        state["product.exemplars"] = pad_rows(exemplars, EXEMPLARS)
+        state["product.radius"] = exemplars.new_tensor(radius)
+        for name, learner in self.learners.items():
+            state |= prefixed(learner.state(scope(self.tensors, f"store.{name}"), _for_branch(ledger, name)), name)
+        return state
+
+    def summary(self, name: str) -> Product:
+        return Product(
+            name=name,
+            images=self.images,
+            calibration_images=len(self.tensors["ledger.lot"]),
+            false_reject=self.config.false_reject,
+            aspect=self.tensors["aspect"].tolist(),
+        )
+
+
+def _for_branch(tensors: Tensors, branch: str) -> Tensors:
+    return scope(tensors, branch) | {"origin": tensors["origin"]}
+
+
+def graph_state(products: Sequence[ProductMemory]) -> Tensors:
+    """The graph's inputs other than the image, in the order of their names."""
+    states = [product.state() for product in products]
+    return {name: torch.stack([state[name] for state in states]) for name in sorted(states[0])}
