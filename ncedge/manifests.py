@@ -8,6 +8,13 @@ from ncedge.config import Box, Config, Length
 from ncedge.storage import Manifest, Record
 
 
+class Focus(Record):
+    """The box that holds the part, as left, right, top, bottom. What is around it is squeezed."""
+
+    source: tuple[float, float, float, float]  # shares of the frame, or of its region of interest
+    input: tuple[int, int, int, int]  # pixels of the model's input
+
+
 class Geometry(Record):
     """How a frame becomes the graph's input. Sizes are (width, height) in pixels."""
 
@@ -15,6 +22,7 @@ class Geometry(Record):
     tile: tuple[Length, Length]  # what an encoder sees at once; equal to `size` without tiling
     patch: Length  # input pixels per cell of the anomaly map
     roi: Box | None = None
+    focus: Focus | None = None
     bit_depth: int = Field(16, ge=8, le=16)  # bits in use in 16-bit frames
 
     @property
@@ -23,12 +31,21 @@ class Geometry(Record):
         return self.size[1] // self.patch, self.size[0] // self.patch
 
 
+class Baseline(Record):
+    """The (low, high) range of each thing that a station watches for drift."""
+
+    exposure: tuple[float, float]
+    focus: tuple[float, float]
+    score: tuple[float, float]
+
+
 class Product(Record):
     name: str
     images: int  # learned so far
     calibration_images: int
     false_reject: float
     aspect: tuple[float, float]  # least and greatest width / height among its images
+    baseline: Baseline
 
 
 class _Described(Manifest):

@@ -8,6 +8,7 @@ import numpy as np
 from ncedge.config import FusionConfig
 
 _EXPONENTS = (0.1, 8.0)
+_STEADY_EXPONENT = 2.0  # for a branch that good images leave at its floor, such as an exact count
 _FENCE = 8  # spreads above the median; 5.4 σ if the log scores are normal
 _MIN_SPREAD = 0.02
 _MAX_SUSPECTS = 0.05  # any more, and they are how this product varies
@@ -50,7 +51,7 @@ def calibrate(
     if fusion.median:  # give every branch's median, too, the same calibrated score
         spread = np.log(reference / np.maximum(np.median(raw, axis=0), floors))
         matched = np.clip(-math.log(fusion.median) / np.maximum(spread, 1e-6), *_EXPONENTS)
-        exponent = np.where(np.median(raw, axis=0) > floors, matched, 1)
+        exponent = np.where(np.median(raw, axis=0) > floors, matched, _STEADY_EXPONENT)
     fused = Calibration(reference, exponent, weight, np.array(1.0)).score(raw, fusion.p)
     lowest = np.max(weight * (floors / reference) ** exponent)
     return Calibration(reference, exponent, weight, np.array(max(upper_limit(fused, false_reject), lowest)))

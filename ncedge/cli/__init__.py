@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ncedge import __version__
-from ncedge.cli import info, inspecting, learning, measuring
+from ncedge.cli import info, inspecting, learning, measuring, serving
 from ncedge.errors import NcedgeError, UsageError, describe
 from ncedge.progress import stderr
 
@@ -24,11 +24,15 @@ app = typer.Typer(
 for command in (
     learning.demo,
     learning.train,
+    learning.update,
     learning.export,
     inspecting.build,
+    inspecting.calibrate,
     inspecting.run,
     measuring.eval_,
     measuring.bench,
+    serving.serve,
+    serving.record,
     info.info,
 ):
     app.command(command.__name__.rstrip("_"))(command)

@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from ncedge.cli.options import Device, Force, GoodImages, ModelPath
+from ncedge.cli.options import Device, Force, GoodImages, ModelPath, OptionalGoodImages
 from ncedge.cli.output import plain
-from ncedge.errors import NcedgeError, require
+from ncedge.errors import NcedgeError, UsageError, require
 
 if TYPE_CHECKING:
     from ncedge.manifests import ModelManifest
     from ncedge.training.stream import Report
 
 
-def demo(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to work.")] = Path("ncedge-demo")) -> None:
+def demo(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to work.")] = Path("ncedge-demo"),
+) -> None:
     """Draw images of a part, then train, export, inspect and benchmark."""
     require("train", "cpu")
     from ncedge.cli.measuring import print_accuracy, print_latency
@@ -24,7 +26,7 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to work."
     print_accuracy(accuracy)
     print()
     print_latency(latency)
-    print(f"\nSee {folder / 'overview.jpg'}, and every image's result in {folder / 'overlays'}")
+    print(f"\nSee {folder / 'overview.jpg'}, {folder / 'report.html'} and {folder / 'overlays'}")
 
 
 def train(
@@ -37,10 +39,22 @@ def train(
         float | None, Option(metavar="RATE", help="The share of good parts to reject. [default: 0.01]")
     ] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
-    ignore: Annotated[Path | None, Option(metavar="MASK", help="An image, white where nothing counts.")] = None,
-    roi: Annotated[str | None, Option(metavar="X,Y,W,H", help="Inspect only this part of each frame.")] = None,
+    ignore: Annotated[
+        Path | None, Option(metavar="MASK", help="An image, white where nothing counts.")
+    ] = None,
+    roi: Annotated[
+        str | None, Option(metavar="X,Y,W,H", help="Inspect only this part of each frame.")
+    ] = None,
     smallest_defect: Annotated[
-        float | None, Option(metavar="PIXELS", help="Raise the resolution, with tiles, to see defects this wide.")
+        float | None,
+        Option(metavar="PIXELS", help="Raise the resolution, with tiles, to see defects this wide."),
+    ] = None,
+    count: Annotated[
+        list[str] | None,
+        Option(metavar="NAME[=IMAGE:X,Y,W,H]", help="Count a part, by name or from one marked example."),
+    ] = None,
+    counter: Annotated[
+        str | None, Option(help="The network that counts by name. [default: facebook/sam3]")
     ] = None,
     device: Device = "auto",
     force: Force = False,
@@ -53,6 +67,8 @@ def train(
         preset,
         config,
         backbone,
+        count or (),
+        counter,
         false_reject=false_reject,
         seed=seed,
         ignore=ignore and str(ignore),
@@ -67,12 +83,40 @@ def train(
     print(f"Wrote {output}")
 
 
+def update(
+    model: ModelPath,
+    images: OptionalGoodImages = None,
+    rollback: Annotated[bool, Option("--rollback", help="Undo the last update instead.")] = False,
+    device: Device = "auto",
+) -> None:
+    """Learn more good images, or a new product, without the old images."""
+    from ncedge.evaluation.datasets import find_good_images
+    from ncedge.training.rollback import roll_back
+
+    if bool(images) == rollback:
+        raise UsageError("give either images to learn or --rollback")
+    if rollback:
+        products = ", ".join(f"{p.name} ({p.images} images)" for p in roll_back(model).products)
+        print(f"Rolled {model} back to {plain(products)}")
+        return
+    paths = find_good_images(images or [])
+    require("train")
+    from ncedge.training import commands
+
+    _print_report(*commands.update(model, paths, device))
+    print(f"Updated {model}. Export it again for the station, or undo this with --rollback.")
+
+
 def _print_report(manifest: "ModelManifest", report: "Report") -> None:
     from ncedge.calibration.limits import support
 
     for product in manifest.products:
         if learned := report.learned.get(product.name):
-            total = "" if learned == product.images else f", {product.images} in all"
+            total = ", as a new product" if manifest.previous_products else ""
+            if product.name in report.limit_change:
+                total = (
+                    f", {product.images} in all; the limit moved by {report.limit_change[product.name]:+.1%}"
+                )
             print(f"{plain(product.name)}: learned {learned} images{total}.")
             print(f"  {support(product.calibration_images, product.false_reject)}")
     for label, paths in (
@@ -88,8 +132,10 @@ def export(
     model: ModelPath,
     output: Annotated[Path, Option("--output", "-o", metavar="BUNDLE", help="The bundle folder to write.")],
     target: Annotated[
-        Literal["auto", "onnx", "tensorrt", "rtx"],
-        Option(help="The engine to build: for this GPU (`auto`: if possible), for any RTX GPU, or none."),
+        Literal["auto", "onnx", "tensorrt", "rtx", "triton"],
+        Option(
+            help="The engine to build: for this GPU (`auto`: if possible), for any RTX GPU, none, or a Triton repository."
+        ),
     ] = "auto",
     precision: Annotated[
         Literal["fp16", "fp32"], Option(help="`fp16` adds a mixed-precision graph; `fp32` forbids any lower.")
@@ -104,6 +150,7 @@ def export(
     require("train", "cpu", *["rtx"] * (target == "rtx"))
     from ncedge.export import exporter
     from ncedge.export.standalone import standalone_files, write_standalone
+    from ncedge.export.triton import write_repository
     from ncedge.runtime.building import build_for_target
 
     for path in standalone_files(standalone) if standalone and not force else ():
@@ -114,4 +161,6 @@ def export(
     if standalone:
         write_standalone(bundle, standalone)
         print("Wrote", ", ".join(map(str, standalone_files(standalone))))
+    if target == "triton":
+        print(f"Wrote {write_repository(bundle)}")
     build_for_target(bundle, target)

@@ -15,19 +15,25 @@ def eval_(
     bundle: BundlePath,
     dataset: Annotated[Path, Argument(metavar="DATASET", help="One product's labelled test images.")],
     json: Json = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a page with charts and pictures.")
+    ] = None,
     backend: BackendName = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Measure accuracy on labelled images."""
     from ncedge.evaluation.accuracy import evaluate
     from ncedge.evaluation.datasets import find_samples
+    from ncedge.evaluation.report import write_report
     from ncedge.runtime.inspector import Inspector
 
     samples = find_samples(dataset)
     with Inspector(bundle, backend, precision=precision) as inspector:
         evaluation = evaluate(inspector, samples)
         summary = evaluation.summary() | {"backend": inspector.backend, "precision": inspector.precision}
-    print_json(summary) if json else print_accuracy(summary)
+        print_json(summary) if json else print_accuracy(summary)
+        if report:
+            write_report(report, evaluation, inspector, dataset)
     raise typer.Exit(1 if summary["errors"] else 0)
 
 
@@ -44,14 +50,17 @@ def print_accuracy(summary: dict[str, Any]) -> None:
     print_table(rows + [(name, summary[name]) for name in ("reviews", "errors") if summary[name]])
     if summary["defects"]:
         print()
-        defects = [(n, d["images"], d["escapes"], percent(d["image_auroc"])) for n, d in summary["defects"].items()]
+        defects = [
+            (n, d["images"], d["escapes"], percent(d["image_auroc"])) for n, d in summary["defects"].items()
+        ]
         print_table([("defect", "images", "escapes", "image AUROC"), *defects])
 
 
 def bench(
     bundle: BundlePath,
     images: Annotated[
-        list[Path] | None, Argument(metavar="[IMAGES]...", help="Your camera's files; else the bundle's probes.")
+        list[Path] | None,
+        Argument(metavar="[IMAGES]...", help="Your camera's files; else the bundle's probes."),
     ] = None,
     json: Json = False,
     runs: Annotated[int, Option(min=1, help="Timed runs.")] = 100,
@@ -81,4 +90,6 @@ def print_latency(record: dict[str, Any]) -> None:
     rows = [(stage, *(f"{times[column]:7.2f}" for column in columns)) for stage, times in stages.items()]
     print_table([("ms", *(f"{column[:3]:>7}" for column in columns)), *rows])
     memory = f", peak memory {record['peak_memory_mb']} MB" if record["peak_memory_mb"] else ""
-    print(f"{record['images_per_second']:.1f} images/s over {record['runs']} runs of {record['batch']}{memory}")
+    print(
+        f"{record['images_per_second']:.1f} images/s over {record['runs']} runs of {record['batch']}{memory}"
+    )

@@ -76,5 +76,5 @@ def evaluate(inspector: Inspector, samples: Sequence[Sample]) -> Evaluation:
             mask = sample.mask(heatmap.shape)
             if mask is not None:
                 tally.add(heatmap, mask)
-        outcomes.append((sample, replace(result, _map=None)))
+        outcomes.append((sample, replace(result, _map=None, _frame=None)))
     return Evaluation(outcomes, tally.metrics())

@@ -32,11 +32,12 @@ def export(
 ) -> Bundle:
     """Export a model. Graphs already in `folder` that fit it are kept, and their engines with them."""
     check_destination(folder, BundleManifest, replace)
-    model = Model.load(model_folder, torch.device("cpu"))
-    assert model.manifest
-    state = model.state()
-    probes = make_probes(model, state)
-    key = _graph_key(model.manifest, batch)
+    trained = Model.load(model_folder, torch.device("cpu"))
+    source = trained.manifest
+    assert source
+    model, state = trained.pruned()
+    probes = make_probes(trained.products.values(), model, state)
+    key = _graph_key(source, list(model.config.branches), batch)
     precisions = list(dict.fromkeys(("fp32", precision)))
 
     with drafting(folder) as draft:
@@ -54,36 +55,43 @@ def export(
         for role, arrays in (("state", {k: v.numpy() for k, v in state.items()}), ("probes", probes)):
             with draft.part(role, ".safetensors") as path:
                 path.write_bytes(save(arrays))
-        if ignore := model.manifest.parts.get("ignore"):
+        if ignore := source.parts.get("ignore"):
             with draft.part("ignore", ".png") as path:
                 shutil.copyfile(model_folder / ignore.path, path)
 
         manifest = BundleManifest(
-            **model.manifest.model_dump(include={"preset", "config", "geometry", "products"}),
+            **source.model_dump(include={"preset", "config", "geometry", "products"}),
             **(former.model_dump(include={"review", "min_region"}) if former else {}),
             parts=draft.parts,
             ncedge=__version__,
-            model=model.manifest.checksum,
+            model=source.checksum,
             graph_key=key,
             branches={name: branch.axis for name, branch in model.detector.branches.items()},
             precision=precision,
             batch=batch,
         )
         for name in precisions:
-            backend = open_proven(CpuBackend, Bundle(folder, manifest, draft.path), name)
+            try:
+                backend = open_proven(CpuBackend, Bundle(folder, manifest, draft.path), name)
+            except NcedgeError as error:
+                hint = "; --precision fp32 leaves that graph out" if name == "fp16" else ""
+                raise NcedgeError(f"the {name} graph was not exported: {error}{hint}") from None
             backend.close()
-            log.info("The %s graph is within %.4f%% of PyTorch on the probes", name, 100 * backend.probe_error)
+            log.info(
+                "The %s graph is within %.4f%% of PyTorch on the probes", name, 100 * backend.probe_error
+            )
         check_destination(folder, BundleManifest, replace)  # it may have appeared meanwhile
         draft.commit(manifest)
+        shutil.rmtree(folder / "triton", ignore_errors=True)  # it has the former state baked in
         if former and former.graph_key != key:
             shutil.rmtree(folder / "engines", ignore_errors=True)
     return Bundle.open(folder)
 
 
-def _graph_key(model: ModelManifest, batch: int) -> str:
+def _graph_key(model: ModelManifest, branches: list[str], batch: int) -> str:
     frozen = {role: part.sha256 for role, part in model.parts.items() if not role.endswith("state")}
     config = model.config.model_dump(mode="json", include={"branches", "fusion", "region_filter"})
-    return json_digest([__version__, frozen, config, list(model.config.branches), model.geometry.model_dump(), batch])
+    return json_digest([__version__, frozen, config, branches, model.geometry.model_dump(), batch])
 
 
 def _former(folder: Path) -> BundleManifest | None:

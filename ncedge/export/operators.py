@@ -12,7 +12,7 @@ OPSET = 18
 ALLOWED = frozenset(
     """
     Abs Add And ArgMax ArgMin AveragePool BatchNormalization Cast Ceil Clip Concat Constant ConstantOfShape
-    Conv ConvTranspose Cos CumSum Div Einsum Equal Erf Exp Expand Flatten Floor Gather GatherElements
+    Conv ConvTranspose Cos CumSum Div Einsum Elu Equal Erf Exp Expand Flatten Floor Gather GatherElements
     GatherND Gemm GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual HardSigmoid HardSwish Identity
     InstanceNormalization IsNaN LayerNormalization LeakyRelu Less LessOrEqual Log MatMul Max MaxPool Min Mod Mul
     Neg Not Or Pad Pow Range Reciprocal ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape
@@ -23,8 +23,14 @@ ALLOWED = frozenset(
 
 
 def check_operators(model: onnx.ModelProto) -> None:
-    bytes_in = {value.name for value in model.graph.input if value.type.tensor_type.elem_type == onnx.TensorProto.UINT8}
-    problems = {f"opset {found.version}" for found in model.opset_import if not found.domain and found.version > OPSET}
+    bytes_in = {
+        value.name
+        for value in model.graph.input
+        if value.type.tensor_type.elem_type == onnx.TensorProto.UINT8
+    }
+    problems = {
+        f"opset {found.version}" for found in model.opset_import if not found.domain and found.version > OPSET
+    }
     for node in model.graph.node:
         attributes = {attribute.name: attribute for attribute in node.attribute}
         if node.domain or node.op_type not in ALLOWED:

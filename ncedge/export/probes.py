@@ -1,24 +1,33 @@
 """Making the probes: good and damaged frames, with what PyTorch says of them."""
 
+from collections.abc import Collection
+
 import cv2
 import numpy as np
 
 from ncedge.models.tensors import Tensors
 from ncedge.runtime.backends.base import INPUT
 from ncedge.training.model import Model
+from ncedge.training.product import ProductMemory
 from ncedge.training.synthetic import damage
 
 _PAIRS = 3  # shared among the products, of which each gets at least one
+_FAMILIAR = 0.9
 
 
-def make_probes(model: Model, state: Tensors) -> dict[str, np.ndarray]:
+def make_probes(products: Collection[ProductMemory], model: Model, state: Tensors) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(model.config.seed)
     frames = []
-    for product in model.products.values():
-        for frame in product.tensors["samples.frame"][: max(1, _PAIRS // len(model.products))].cpu().numpy():
+    for product in products:
+        for frame in product.tensors["samples.frame"][: max(1, _PAIRS // len(products))].cpu().numpy():
             frames += [frame, damage(_shift(frame), rng, most=0.05)[0]]
     images = np.stack(frames)
-    return {INPUT: images, **model.predict(images, state)}
+    outputs = model.predict(images, state)
+    known = outputs["novelty"] < _FAMILIAR  # a probe's score must be its product's, in units of its limit
+    return {
+        name: values[known if known.any() else slice(None)]
+        for name, values in {INPUT: images, **outputs}.items()
+    }
 
 
 def _shift(frame: np.ndarray) -> np.ndarray:

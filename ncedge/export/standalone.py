@@ -20,7 +20,9 @@ PREPROCESSING = (
     "Apply EXIF rotation. Crop to roi (x, y, width, height) if there is one. Scale 16-bit values by "
     "255 / (2^bit_depth - 1) and round. While a side is more than twice its target, cv::resize that side to "
     "(side + 1) / 2 with INTER_LINEAR, both sides in one call where both are. Then cv::resize to size "
-    "(width, height) with INTER_LINEAR. Convert to RGB. Do not normalise."
+    "(width, height) with INTER_LINEAR. With a focus, first cut the image into 3 x 3 blocks at "
+    "int(share * side) for its source shares (left, right, top, bottom), and resize each block in this way "
+    "to lie between the same cuts in its input pixels. Convert to RGB. Do not normalise."
 )
 VERDICT = "Pass only if every output is finite and score <= 1."
 
@@ -40,14 +42,16 @@ def write_standalone(bundle: Bundle, path: Path) -> None:
     del model.graph.input[1:]
     del model.graph.value_info[:]
     metadata = {
-        "preprocessing": manifest.geometry.model_dump(include={"size", "roi", "bit_depth"})
+        "preprocessing": manifest.geometry.model_dump(include={"size", "roi", "focus", "bit_depth"})
         | {"layout": "NHWC", "dtype": "uint8", "channels": "RGB", "steps": PREPROCESSING},
         "verdict": VERDICT,
         "branches": list(manifest.branches),
         "products": [product.name for product in manifest.products],
         "bundle": manifest.checksum,
     }
-    onnx.helper.set_model_props(model, {f"ncedge.{key}": json.dumps(value) for key, value in metadata.items()})
+    onnx.helper.set_model_props(
+        model, {f"ncedge.{key}": json.dumps(value) for key, value in metadata.items()}
+    )
     data = model.SerializeToString()
 
     index = int(probes["score"].argmax())

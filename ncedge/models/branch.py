@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Literal
 
-from torch import nn
+from torch import Tensor, nn
 
 from ncedge.models.encoders import Features
 from ncedge.models.tensors import Tensors
@@ -14,6 +14,13 @@ class Branch(nn.Module, ABC):
 
     axis: Literal["structural", "logical"]
     floor: float  # the smallest raw score that means anything
+    watched: Tensor
+
+    def __init__(self, watched: Tensor) -> None:
+        """`watched` is the branch's (rows, columns) grid: 1 where a cell counts, 0 where it is ignored."""
+        super().__init__()
+        self.grid = (watched.shape[0], watched.shape[1])
+        self.register_buffer("watched", watched.flatten())
 
     def use_fp16(self) -> None:
         """Move whatever can bear it to FP16."""

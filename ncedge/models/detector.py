@@ -1,6 +1,7 @@
 """The whole detector, from uint8 pixels to fused score. This module is what gets exported."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,17 +9,37 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ncedge.config import BranchConfig, Config
+from ncedge.config import COUNT, COUNTER, PIXELS, BranchConfig, Config
 from ncedge.manifests import Geometry
 from ncedge.models.branch import Branch
-from ncedge.models.encoders import load_encoder
+from ncedge.models.collapse import Collapse
+from ncedge.models.counting import Counting
+from ncedge.models.encoders import Encoder, Pixels, load_encoder
 from ncedge.models.fusion import calibrated, p_norm
 from ncedge.models.patch_memory import PatchMemory
 from ncedge.models.recognition import describe_frames, recognise
+from ncedge.models.region_filter import filter_regions
+from ncedge.models.set_features import SetFeatures
 from ncedge.models.tensors import Tensors, prefixed, scope
 
-_BRANCHES = {"memory": PatchMemory}
+_BRANCHES: dict[str, Callable[..., Branch]] = {
+    "count": Counting,
+    "memory": PatchMemory,
+    "set": SetFeatures,
+    "collapse": Collapse,
+}
 _IGNORED_GREY = 114.0
+
+
+def _descriptor_depths(config: Config) -> dict[str, float]:
+    """Where each encoder describes a frame's product: at the deepest depth that a branch reads.
+
+    Counting is left out where possible, so that adding it does not change what `product_distance` means.
+    """
+    depths: dict[str, float] = {}
+    for branch in sorted(config.branches.values(), key=lambda b: (b.kind != "count", max(b.depths))):
+        depths[branch.encoder] = max(branch.depths)
+    return {name: depths[name] for name in config.used_encoders}
 
 
 class Detector(nn.Module):
@@ -27,21 +48,35 @@ class Detector(nn.Module):
     ignored: Tensor | None
 
     def __init__(
-        self, config: Config, geometry: Geometry, weights: Mapping[str, Path], ignored: np.ndarray | None
+        self,
+        config: Config,
+        geometry: Geometry,
+        weights: Mapping[str, Path],
+        ignored: np.ndarray | None,
+        descriptor_depths: Mapping[str, float] | None = None,
     ) -> None:
-        """`weights` has each encoder's folder; `ignored` is (H, W) bool at the input size."""
+        """`weights` has each encoder's folder; `ignored` is (H, W) bool at the input size.
+
+        `descriptor_depths` are those of the detector that was trained, if this one has fewer branches.
+        """
         super().__init__()
         self.config, self.geometry = config, geometry
         self.register_buffer("ignored", None if ignored is None else torch.from_numpy(ignored))
-        self.encoders = {}
+        wanted = descriptor_depths or _descriptor_depths(config)
+        self.descriptor_depths = {name: wanted[name] for name in config.used_encoders}
+        self.encoders: dict[str, Encoder] = {}
         for name in config.used_encoders:
             readers = [branch for branch in config.branches.values() if branch.encoder == name]
             depths = {depth for branch in readers for depth in branch.depths}
+            depths.add(self.descriptor_depths[name])
             attention = any(branch.kind == "collapse" for branch in readers)
             self.encoders[name] = load_encoder(weights[name], depths, geometry, attention)
-        self.branches: dict[str, Branch] = {
-            name: _BRANCHES[branch.kind](branch, geometry, self._watched(branch)) for name, branch in config.branches.items()
-        }
+        if any(branch.encoder == PIXELS for branch in config.branches.values()):
+            self.encoders[PIXELS] = Pixels(geometry)
+        self.branches: dict[str, Branch] = {}
+        for name, branch in config.branches.items():
+            arguments = (branch, geometry, self._watched(branch), *[weights.get(COUNTER)] * (name == COUNT))
+            self.branches[name] = _BRANCHES[branch.kind](*arguments)
         # Not ModuleDicts, which refuse names such as `type` or `train`.
         self._registered = nn.ModuleList([*self.encoders.values(), *self.branches.values()])
         self.eval()
@@ -63,8 +98,12 @@ class Detector(nn.Module):
         pixels = image.float().permute(0, 3, 1, 2)
         if self.ignored is not None:
             pixels = pixels.masked_fill(self.ignored, _IGNORED_GREY)
-        views = {name: encoder(pixels) for name, encoder in self.encoders.items()}
-        embeddings = {"descriptor": describe_frames(views.values())}
+        views = {name: replace(encoder(pixels), pixels=pixels) for name, encoder in self.encoders.items()}
+        embeddings = {
+            "descriptor": describe_frames(
+                views[name].maps[depth] for name, depth in self.descriptor_depths.items()
+            )
+        }
         for name, branch in self.branches.items():
             embeddings |= prefixed(branch.embed(views[self.config.branches[name].encoder]), name)
         return embeddings
@@ -74,19 +113,31 @@ class Detector(nn.Module):
         known = scope(state, "product")
         product, novelty = recognise(embeddings["descriptor"], known["exemplars"], known["radius"])
         state = {name: tensor.index_select(0, product) for name, tensor in state.items()}
-        found = [branch(scope(embeddings, name), scope(state, name)) for name, branch in self.branches.items()]
+        found = [
+            branch(scope(embeddings, name), scope(state, name)) for name, branch in self.branches.items()
+        ]
 
         scale = scope(state, "calibration")
         raw = torch.stack([cue["raw"] for cue in found], dim=1)
         branches = calibrated(raw, scale["reference"], scale["exponent"])
         score = p_norm(branches * scale["weight"], self.config.fusion.p) / scale["limit"]
-        return {
+        outputs = {
             "score": torch.maximum(score, novelty * (novelty > 1)),  # an unknown product never passes
             "branches": branches,
             "map": self._fuse_maps(found, scale) / scale["limit"][:, None, None],
             "product": product.int(),
             "novelty": novelty,
         }
+        outputs |= {
+            name: value
+            for cue in found
+            for name, value in cue.items()
+            if name not in ("raw", "raw_map", "map")
+        }
+        if self.config.region_filter:
+            filtered, settled = filter_regions(outputs["map"], self.config.region_filter)
+            outputs |= {"filtered_map": filtered, "filter_settled": settled.int()}
+        return outputs
 
     def _fuse_maps(self, found: list[Tensors], scale: Tensors) -> Tensor:
         """Calibrate and fuse each cell like the scores, on the finest of the branches' grids."""

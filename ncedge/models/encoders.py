@@ -18,6 +18,7 @@ from ncedge.models.weights import settings
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _TRANSFORMERS = ("dinov2", "dinov2_with_registers", "vit")
 _CNN_PATCH = 16
+_PIXEL_CELL = 4
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Features:
     maps: dict[float, Tensor]  # by depth: (N, channels, rows, columns)
     summary: Tensor  # (N, channels): the class token, or a CNN's mean feature
     attention: Tensor | None = None  # (N, rows, columns): where the summary comes from
+    pixels: Tensor | None = None  # (N, 3, H, W) RGB from 0 to 255, for counters with a network of their own
     smooth: bool = False  # a CNN's cells are averaged with their neighbours, as in PatchCore
 
     def patches(self, depths: Collection[float], grid: tuple[int, int]) -> Tensor:
@@ -52,6 +54,7 @@ class Encoder(nn.Module):
     network: Any
     mean: Tensor
     std: Tensor
+    widths: dict[float, int]  # channels at each depth
     grids: dict[float, tuple[int, int]]  # (rows, columns) at each depth
 
     def __init__(self, depths: Collection[float], layers: int, mean: Any, std: Any) -> None:
@@ -81,7 +84,7 @@ class Transformer(Encoder):
         self.network, report = AutoModel.from_pretrained(
             folder,
             num_hidden_layers=max(self.layers.values()),
-            attn_implementation="eager" if attention else "sdpa",
+            attn_implementation="eager",  # exports as the plain pattern that runtimes fuse
             dtype=torch.float32,
             output_loading_info=True,
         )
@@ -90,14 +93,19 @@ class Transformer(Encoder):
         # Every depth gets the final normalisation, once.
         self.norm, self.network.layernorm, self.network.pooler = self.network.layernorm, nn.Identity(), None
         self.tiling, self.attention = Tiling(geometry, config["patch_size"]), attention
-        self.grids = dict.fromkeys(depths, (geometry.size[1] // self.tiling.patch, geometry.size[0] // self.tiling.patch))
+        self.grids = dict.fromkeys(
+            depths, (geometry.size[1] // self.tiling.patch, geometry.size[0] // self.tiling.patch)
+        )
+        self.widths = dict.fromkeys(depths, config["hidden_size"])
         self._bake_positions(*geometry.tile)
 
     def _bake_positions(self, width: int, height: int) -> None:
         """Interpolate the position embeddings now, so that the graph holds a constant."""
         embeddings = self.network.embeddings
         tokens = torch.zeros(1, 1 + math.prod(self.tiling.tile_grid), self.network.config.hidden_size)
-        embeddings.register_buffer("baked", embeddings.interpolate_pos_encoding(tokens, height, width).detach())
+        embeddings.register_buffer(
+            "baked", embeddings.interpolate_pos_encoding(tokens, height, width).detach()
+        )
         embeddings.interpolate_pos_encoding = lambda *_: embeddings.baked
 
     def use_fp16(self) -> None:
@@ -136,6 +144,7 @@ class Cnn(Encoder):
         super().__init__(depths, len(stages), network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
         self.network = network
         self.stages = {depth: stages[n - 1] for depth, n in self.layers.items()}
+        self.widths = {depth: network.feature_info[stage]["num_chs"] for depth, stage in self.stages.items()}
         width, height = geometry.size
         self.grids = {
             depth: (math.ceil(height / strides[stage]), math.ceil(width / strides[stage]))
@@ -153,6 +162,24 @@ class Cnn(Encoder):
         return Features(maps, deepest.mean((2, 3)), deepest.norm(dim=1), smooth=True)
 
 
+class Pixels(Encoder):
+    """No network: 3 × 3 patches of raw RGB, from the frame at a quarter of its size."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        super().__init__([1.0], 1, **_IMAGENET)
+        self.grids = {1.0: (geometry.size[1] // _PIXEL_CELL - 2, geometry.size[0] // _PIXEL_CELL - 2)}
+
+    def use_fp16(self) -> None:
+        pass
+
+    def forward(self, pixels: Tensor) -> Features:
+        small, (rows, columns) = F.avg_pool2d((pixels - self.mean) / self.std, _PIXEL_CELL), self.grids[1.0]
+        shifts = [small[:, :, y : y + rows, x : x + columns] for y in range(3) for x in range(3)]
+        # A constant channel, so that scaling to unit length keeps the brightness.
+        patches = torch.cat([*shifts, torch.full_like(shifts[0][:, :1], 8)], dim=1)
+        return Features({1.0: patches}, patches.mean((2, 3)))
+
+
 def patch_size(folder: Path) -> int:
     """Input pixels per cell of an encoder's grid."""
     config = _checked_settings(folder)
@@ -162,7 +189,9 @@ def patch_size(folder: Path) -> int:
 def load_encoder(folder: Path, depths: Collection[float], geometry: Geometry, attention: bool) -> Encoder:
     is_timm = "architecture" in _checked_settings(folder)
     try:
-        encoder = Cnn(folder, depths, geometry) if is_timm else Transformer(folder, depths, geometry, attention)
+        encoder = (
+            Cnn(folder, depths, geometry) if is_timm else Transformer(folder, depths, geometry, attention)
+        )
     except NcedgeError:
         raise
     except Exception as error:

@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ncedge.config import MemoryConfig
 from ncedge.manifests import Geometry
@@ -17,17 +16,15 @@ _MAX_TOP_K = 3840  # TensorRT's limit
 
 class PatchMemory(Branch):
     axis = "structural"
-    floor = 0.05
-    watched: Tensor
+    floor = 0.1
 
     def __init__(self, config: MemoryConfig, geometry: Geometry, watched: Tensor) -> None:
-        """`watched` is (rows, columns): 1 for the cells that count and 0 for ignored ones."""
-        super().__init__()
-        self.config, self.grid = config, (watched.shape[0], watched.shape[1])
-        self.search_dtype = torch.float32
-        self.register_buffer("watched", watched.flatten())
+        super().__init__(watched)
+        self.config, self.search_dtype = config, torch.float32
         # A share of one tile, so that a small defect is not averaged away in a large frame.
-        cells = min(int(watched.sum()), watched.numel() * math.prod(geometry.tile) // math.prod(geometry.size))
+        cells = min(
+            int(watched.sum()), watched.numel() * math.prod(geometry.tile) // math.prod(geometry.size)
+        )
         self.top = min(_MAX_TOP_K, max(1, round(config.top * cells)))
 
     def use_fp16(self) -> None:
@@ -37,21 +34,21 @@ class PatchMemory(Branch):
         return {"patches": features.patches(self.config.depths, self.grid)}
 
     def forward(self, embedding: Tensors, state: Tensors) -> Tensors:
-        patches, rows = embedding["patches"], state["rows"]
-        similarity = patches.to(self.search_dtype) @ rows.to(self.search_dtype).transpose(1, 2)
-        distances = self.distances(patches, rows, similarity) * self.watched
+        distances = self.distances(embedding["patches"], state) * self.watched
         return {"raw": self.pool(distances), "raw_map": distances.unflatten(1, self.grid)}
 
-    @staticmethod
-    def distances(patches: Tensor, rows: Tensor, similarity: Tensor) -> Tensor:
-        """(N, L) distances from (N, L, D) patches to their most similar of (N, R, D) unit rows.
+    def distances(self, patches: Tensor, state: Tensors) -> Tensor:
+        """(N, L) distances from (N, L, D) patches to their nearest row, through one matrix product.
 
-        The product only picks the row. The distance is taken afresh in FP32, so that it suffers
-        from neither cancellation nor a low-precision search.
+        The state holds a `centre` (N, D), `rows` (N, R, D) less that centre, and each row's
+        `bias` (N, R) of −|row|²/2. Centred vectors are short, so a low-precision product loses little.
         """
-        frames, capacity, _ = rows.shape
-        nearest = similarity.argmax(2) + capacity * torch.arange(frames, device=rows.device)[:, None]
-        return (patches - F.embedding(nearest, rows.flatten(0, 1)).float()).square().sum(2).sqrt()
+        patches = patches - state["centre"][:, None]
+        rows, bias = (state[name].to(self.search_dtype) for name in ("rows", "bias"))
+        nearest = (patches.to(self.search_dtype) @ rows.transpose(1, 2) + bias[:, None]).amax(2)
+        return (
+            (patches.square().sum(2) - 2 * nearest.float()).abs().sqrt()
+        )  # abs, unlike a clamp, keeps a NaN
 
     def pool(self, distances: Tensor) -> Tensor:
         return distances.topk(self.top, dim=1).values.mean(1)

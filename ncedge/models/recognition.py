@@ -5,12 +5,12 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from ncedge.models.encoders import Features, unit
+from ncedge.models.encoders import unit
 
 
-def describe_frames(views: Iterable[Features]) -> Tensor:
-    """(N, D) unit descriptors: each encoder's deepest mean feature, centred over its channels."""
-    means = [view.maps[max(view.maps)].mean((2, 3)) for view in views]
+def describe_frames(maps: Iterable[Tensor]) -> Tensor:
+    """(N, D) unit descriptors: the mean of each (N, C, rows, columns) map, centred over its channels."""
+    means = [cells.mean((2, 3)) for cells in maps]
     return unit(torch.cat([unit(mean - mean.mean(1, keepdim=True)) for mean in means], dim=1))
 
 
@@ -22,6 +22,7 @@ def recognise(descriptors: Tensor, exemplars: Tensor, radius: Tensor) -> tuple[T
         exemplars: (products, exemplars, D) descriptors of good images.
         radius: (products,) cosine distance at which a frame is no longer that product.
     """
-    similarity = (exemplars @ descriptors.T).amax(1)  # (products, N)
-    product = similarity.argmax(0)
-    return product, (1 - similarity.amax(0)) / radius.index_select(0, product)
+    # Differences, since a cosine this near 1 does not survive a low-precision product.
+    distance = (exemplars[:, :, None] - descriptors).square().sum(3).amin(1) / 2  # (products, N)
+    product = distance.argmin(0)
+    return product, distance.amin(0) / radius.index_select(0, product)

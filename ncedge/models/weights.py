@@ -14,9 +14,16 @@ from ncedge.errors import NcedgeError, describe
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _SETTINGS = ("config.json", "preprocessor_config.json")
+_TOKENIZER = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "vocab.json",
+    "merges.txt",
+)
 
 
-def fetch(source: str) -> Path:
+def fetch(source: str, tokenizer: bool = False) -> Path:
     """The folder that holds `source`, which is downloaded unless it is a folder or in the cache."""
     folder = Path(source)
     if not folder.is_dir():
@@ -24,7 +31,8 @@ def fetch(source: str) -> Path:
             raise NcedgeError(f"{source}: no such folder")
         try:
             folder = Path(hf_hub_download(source, _SETTINGS[0])).parent
-            _download(source, _SETTINGS[1])
+            for name in (_SETTINGS[1], *_TOKENIZER * tokenizer):
+                _download(source, name)
             any(_download(source, name) for name in _WEIGHTS)
         except Exception as error:
             raise download_error(source, error) from None
@@ -39,7 +47,7 @@ def _download(source: str, name: str) -> bool:
     except RemoteEntryNotFoundError:
         return False
     except FileNotFoundError:  # offline, and not in the cache
-        if name in _SETTINGS:
+        if name not in _WEIGHTS:
             return False
         raise
 
@@ -59,12 +67,14 @@ def download_error(source: str, error: Exception) -> NcedgeError:
 def copy_weights(source: Path, destination: Path) -> None:
     """Copy a model in its published layout, which later releases of its library will still read."""
     destination.mkdir()
-    for name in (*_SETTINGS, _WEIGHTS[0]):
+    for name in (*_SETTINGS, *_TOKENIZER, _WEIGHTS[0]):
         if (source / name).is_file():
             shutil.copyfile(source / name, destination / name)
     if not (source / _WEIGHTS[0]).is_file():
         tensors = torch.load(source / _WEIGHTS[1], map_location="cpu", weights_only=True)
-        save_file({k: v.contiguous() for k, v in tensors.items()}, destination / _WEIGHTS[0], {"format": "pt"})
+        save_file(
+            {k: v.contiguous() for k, v in tensors.items()}, destination / _WEIGHTS[0], {"format": "pt"}
+        )
 
 
 def settings(folder: Path) -> dict[str, Any]:

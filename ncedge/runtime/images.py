@@ -50,13 +50,23 @@ def find_images(sources: Iterable[Path]) -> list[Path]:
     return found
 
 
-def read_image(path: Path) -> np.ndarray:
+def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ImageError("the file is larger than 1 GiB")
-        return decode_image(path.read_bytes())
+        return path.read_bytes()
     except OSError as error:
         raise ImageError(f"cannot read the file: {error.strerror}") from None
+
+
+def read_image(path: Path) -> np.ndarray:
+    return decode_image(read_bytes(path))
+
+
+def suffix_of(data: bytes) -> str:
+    """The file suffix that fits an image's bytes."""
+    kind = str(Image.open(io.BytesIO(data), formats=_FORMATS).format).lower()
+    return ".jpg" if kind in ("jpeg", "mpo") else f".{kind}"
 
 
 def decode_image(data: bytes) -> np.ndarray:

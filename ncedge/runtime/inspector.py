@@ -17,6 +17,7 @@ from ncedge.runtime.images import decode_image, read_image
 from ncedge.runtime.preprocessing import preprocess
 from ncedge.runtime.probes import run_all
 from ncedge.runtime.result import Result
+from ncedge.runtime.sources import Frame
 from ncedge.runtime.verdicts import Judge
 
 Image = str | os.PathLike[str] | bytes | np.ndarray
@@ -40,7 +41,11 @@ class _Job:
     def result(self) -> Result:
         latency = sum(ms for stage, ms in self.stages_ms.items() if stage != "decode")
         return Result(
-            source=self.source, **self.fields, latency_ms=round(latency, 3), _stages_ms=self.stages_ms
+            source=self.source,
+            **self.fields,
+            latency_ms=round(latency, 3),
+            _stages_ms=self.stages_ms,
+            _frame=self.frame,
         )
 
 
@@ -80,7 +85,7 @@ class Inspector:
         )
         self._backend = open_backend(self._bundle, backend, precision)
         self._lock = threading.Lock()
-        self._closed = False
+        self._closed, self._checksum = False, manifest.checksum
 
     @property
     def backend(self) -> str:
@@ -107,9 +112,15 @@ class Inspector:
         """Inspect several images, in as few runs as the bundle's batch size allows."""
         return self._finish([self._prepare(image) for image in images])
 
-    def _prepare(self, image: Image) -> _Job:
+    def _prepare(self, image: Image | Frame) -> _Job:
+        """The stages before the model. They may run in another thread, ahead of `_finish`."""
         job = _Job(os.fspath(image) if isinstance(image, (str, os.PathLike)) else None)
         try:
+            if isinstance(image, Frame):
+                job.source = image.source or None
+                if image.image is None:
+                    raise ImageError(image.fault)
+                image = image.image
             start = time.perf_counter()
             pixels = _pixels(image)
             start = job.lap("decode", start)

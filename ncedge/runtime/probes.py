@@ -5,6 +5,7 @@ import numpy as np
 from ncedge.errors import NcedgeError
 from ncedge.runtime.backends.base import INPUT, Backend, Tensors
 from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.regions import filter_regions, final_map
 
 # Allowed error, as a share of the expected value or of the limit, whichever is larger.
 TOLERANCE = {"fp32": 0.001, "fp16": 0.03, "bf16": 0.05}
@@ -16,7 +17,9 @@ def run_all(backend: Backend, frames: np.ndarray, batch: int) -> Tensors:
     runs = []
     for start in range(0, len(frames), batch):
         chunk = frames[start : start + batch]
-        runs.append(backend.run(chunk if len(chunk) == batch else np.resize(chunk, (batch, *chunk.shape[1:]))))
+        runs.append(
+            backend.run(chunk if len(chunk) == batch else np.resize(chunk, (batch, *chunk.shape[1:])))
+        )
     return {name: np.concatenate([run[name] for run in runs])[: len(frames)] for name in runs[0]}
 
 
@@ -24,7 +27,15 @@ def prove(backend: Backend, bundle: Bundle) -> float:
     """Run the probes, fail unless the backend agrees with them, and return its largest score error."""
     expected = bundle.probes()
     actual = run_all(backend, expected[INPUT], bundle.manifest.batch)
-    return compare(actual, expected, TOLERANCE[backend.precision], f"{backend.name} ({backend.precision})")
+    tolerance = TOLERANCE[backend.precision]
+    if (
+        config := bundle.manifest.config.region_filter
+    ):  # a threshold away, so checked on the backend's own maps
+        for index, values in enumerate(actual["map"]):
+            filtered = final_map({name: output[index] for name, output in actual.items()}, config)
+            if _error(filtered[None], filter_regions(values, config)[None]) > tolerance:
+                raise NcedgeError("its region filter disagrees with the reference on the probe images")
+    return compare(actual, expected, tolerance, "it")
 
 
 def compare(actual: Tensors, expected: Tensors, tolerance: float, subject: str) -> float:

@@ -1,11 +1,12 @@
 """Connected regions of an anomaly map."""
 
-import math
-
 import cv2
 import numpy as np
 
-from ncedge.runtime.result import AnomalyMap, Region
+from ncedge.config import RegionFilterConfig
+from ncedge.runtime.anomaly_map import AnomalyMap
+from ncedge.runtime.backends.base import Tensors
+from ncedge.runtime.result import Region
 
 _NEAR_PEAK = 0.9
 
@@ -20,19 +21,34 @@ def find_regions(anomaly: AnomalyMap, limit: float = 1.0) -> list[Region]:
     above = values > min(limit, _NEAR_PEAK * values.max())
     _, labels, stats, _ = cv2.connectedComponentsWithStats(above.view(np.uint8), connectivity=8)
     regions = []
-    for label, (x, y, width, height, area) in enumerate(stats[1:].tolist(), start=1):
+    for label, (x, y, width, height, _) in enumerate(stats[1:].tolist(), start=1):
         window = np.s_[y : y + height, x : x + width]
-        peak = float(values[window][labels[window] == label].max())
-        regions.append(region_in_source(anomaly, (x, y, width, height), area, peak))
+        inside = labels[window] == label
+        peak = float(values[window][inside].max())
+        regions.append(
+            Region(anomaly.box_in_source(x, y, width, height), anomaly.area_in_source(x, y, inside), peak)
+        )
     return sorted(regions, key=lambda region: -region.peak)
 
 
-def region_in_source(anomaly: AnomalyMap, box: tuple[float, ...], area: float, peak: float) -> Region:
-    """A region from a box and an area in the map's pixels, rounded outwards."""
-    left, top, width, height = anomaly.viewport
-    rows, columns = anomaly.values.shape
-    x0, y0 = max(0, math.floor(box[0] * width / columns)), max(0, math.floor(box[1] * height / rows))
-    x1 = min(width, math.ceil((box[0] + box[2]) * width / columns))
-    y1 = min(height, math.ceil((box[1] + box[3]) * height / rows))
-    area = max(1, round(area * width * height / (rows * columns)))
-    return Region((left + x0, top + y0, x1 - x0, y1 - y0), area, peak)
+def filter_regions(values: np.ndarray, config: RegionFilterConfig) -> np.ndarray:
+    """Top-k connected-region filtering of an (H, W) float32 map (NC-TFAD, Eq. 27).
+
+    Seeds are ranked by their peak, and those that tie with the k-th stay too.
+    """
+    high, low = (values > np.float32(share) * values.max() for share in (config.high, config.low))
+    count, seeds = cv2.connectedComponents(high.view(np.uint8), connectivity=8)
+    peaks = np.zeros(count, np.float32)
+    np.maximum.at(peaks, seeds[high], values[high])
+    strong = high & (peaks[seeds] >= np.sort(peaks)[-config.keep :][0])
+    _, supports = cv2.connectedComponents(low.view(np.uint8), connectivity=8)
+    return np.where(np.isin(supports, supports[strong]), values, np.float32(config.attenuation) * values)
+
+
+def final_map(outputs: Tensors, config: RegionFilterConfig | None) -> np.ndarray:
+    """One frame's map, filtered here if the graph's fixed number of steps was not enough."""
+    if config is None:
+        return outputs["map"]
+    return (
+        outputs["filtered_map"] if outputs["filter_settled"] == 1 else filter_regions(outputs["map"], config)
+    )

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import cv2
 import numpy as np
+
+from ncedge.runtime.anomaly_map import AnomalyMap
 
 Verdict = Literal["pass", "review", "reject", "error"]
 
@@ -16,24 +17,6 @@ class Region:
     box: tuple[int, int, int, int]  # x, y, width, height
     area: int
     peak: float  # in the units of `Result.score`
-
-
-@dataclass(frozen=True)
-class AnomalyMap:
-    """Scores at the model's input size, and where they lie in the source image."""
-
-    values: np.ndarray  # (H, W) float32
-    viewport: tuple[int, int, int, int]  # x, y, width, height
-    source_shape: tuple[int, ...]  # height, width
-
-    def in_source(self, size: tuple[int, int] | None = None) -> np.ndarray:
-        """The map over the whole source image, at that image's (width, height) or at `size`."""
-        size = size or (self.source_shape[1], self.source_shape[0])
-        zoom = np.tile(np.divide(size, self.source_shape[::-1]), 2)
-        x, y, width, height = (zoom * self.viewport).astype(int).tolist()
-        full = np.zeros(size[::-1], np.float32)
-        full[y : y + max(1, height), x : x + max(1, width)] = cv2.resize(self.values, (max(1, width), max(1, height)))
-        return full
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +32,11 @@ class Result:
     product: str | None = None  # None if it is like none that was learned
     regions: tuple[Region, ...] = ()
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    instances: dict[str, list[list[int]]] = field(default_factory=dict)  # the box of each thing counted
     latency_ms: float = 0.0  # from the decoded frame to this result
     _map: AnomalyMap | None = field(default=None, repr=False, compare=False)
+    _frame: np.ndarray | None = field(default=None, repr=False, compare=False)  # the model's input
+    _nearest: int | None = field(default=None, repr=False, compare=False)  # product, even for an unknown one
     _stages_ms: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
 
     def heatmap(self) -> np.ndarray | None:

@@ -7,12 +7,13 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ncedge.config import COUNT
 from ncedge.errors import ImageError
 from ncedge.manifests import BundleManifest, Product
+from ncedge.runtime.anomaly_map import AnomalyMap
 from ncedge.runtime.backends.base import Tensors
-from ncedge.runtime.preprocessing import viewport
-from ncedge.runtime.regions import find_regions
-from ncedge.runtime.result import AnomalyMap
+from ncedge.runtime.regions import final_map, find_regions
+from ncedge.runtime.result import Region
 
 _ASPECT_SLACK = 1.25
 
@@ -38,33 +39,59 @@ class Judge:
             )
             if weight > 0
         }
-        found = {"score": score, "branches": branches, "_map": anomaly}
+        found = {"score": score, "branches": branches, "_map": anomaly, "_nearest": index}
         if outputs["novelty"] > 1:
             reason = f"unknown product: the nearest is {product.name}"
             return found | {"verdict": "reject", "reason": reason}
         _check_aspect(anomaly.viewport, product)
-        found["product"] = product.name
+        found |= {"product": product.name, **self._counts(outputs, anomaly)}
 
         threshold = self.review or 1.0
         if score <= threshold:
             return found | {"verdict": "pass", "reason": "within the limit"}
-        axis = self._axis(outputs["branches"] * self.weights[index])
         regions = find_regions(anomaly, threshold)
         large = tuple(region for region in regions if region.area >= self.min_region)
+        miscount = self._miscount(outputs, found["counts"]) if branches.get(COUNT, 0) > 1 else ""
+        axis = "logical" if miscount else self._axis(outputs["branches"] * self.weights[index])
         if regions and not large and axis == "structural":
             return found | {"verdict": "pass", "reason": f"no region reaches {self.min_region} pixels"}
-        reason = "unusual surface or shape" if axis == "structural" else "unusual composition"
-        if large:
-            x, y, width, height = large[0].box
-            reason += f" at {x},{y} ({width}×{height})" + (f" and {len(large) - 1} more" if large[1:] else "")
         verdict = "reject" if score > 1 else "review"
-        return found | {"verdict": verdict, "axis": axis, "reason": reason, "regions": large}
+        return found | {
+            "verdict": verdict,
+            "axis": axis,
+            "reason": miscount or _locate(axis, large),
+            "regions": large,
+        }
+
+    def _counts(self, outputs: Tensors, anomaly: AnomalyMap) -> dict[str, Any]:
+        counting, size = self.manifest.config.counting, np.tile(self.manifest.geometry.size, 2)
+        counts, instances = {}, {}
+        for index, concept in enumerate(counting.concepts if counting else ()):
+            observed = int(outputs["counts"][index])
+            counts[concept.name] = {"observed": observed, "expected": int(outputs["expected_counts"][index])}
+            boxes = outputs["instances"][index, :observed] * size
+            instances[concept.name] = [list(anomaly.box_in_source(*box)) for box in boxes]
+        return {"counts": counts, "instances": instances}
+
+    @staticmethod
+    def _miscount(outputs: Tensors, counts: dict[str, dict[str, int]]) -> str:
+        """The concepts whose counts are off, the weightiest first (calibrated fusion, 3.6)."""
+        ranked = sorted(
+            zip(outputs["count_deviations"], counts.items(), strict=True), key=lambda pair: -pair[0]
+        )
+        return "; ".join(
+            f"{name}: {count['observed']}, expected {count['expected']}"
+            for _, (name, count) in ranked
+            if count["observed"] != count["expected"]
+        )
 
     def _anomaly_map(self, outputs: Tensors, shape: tuple[int, ...]) -> AnomalyMap:
-        values = cv2.resize(outputs["map"], self.manifest.geometry.size)
+        values = cv2.resize(
+            final_map(outputs, self.manifest.config.region_filter), self.manifest.geometry.size
+        )
         if self.ignored is not None:
             values[self.ignored] = 0
-        return AnomalyMap(values, viewport(shape, self.manifest.geometry), shape[:2])
+        return AnomalyMap(values, self.manifest.geometry, shape[:2])
 
     def _axis(self, scores: np.ndarray) -> str:
         """The axis whose branches exceed normal by the most (calibrated fusion, 3.6)."""
@@ -74,6 +101,14 @@ class Judge:
             dict.fromkeys(self.manifest.branches.values()),
             key=lambda axis: (triggers[axes == axis].sum(), scores[axes == axis].max()),
         )
+
+
+def _locate(axis: str, regions: tuple[Region, ...]) -> str:
+    what = "unusual surface or shape" if axis == "structural" else "unusual composition"
+    if not regions:
+        return what
+    others = f" and {len(regions) - 1} more" if regions[1:] else ""
+    return "{} at {},{} ({}×{}){}".format(what, *regions[0].box, others)
 
 
 def _check_aspect(box: tuple[int, int, int, int], product: Product) -> None:

@@ -10,6 +10,7 @@ from ncedge.training.learner import Learner
 from ncedge.training.origins import Kinship
 
 _WITNESSES = 6  # times the patches in a score
+_OUT_OF_REACH = 2.0  # off a row's bias; unit vectors are never that far apart
 
 
 class MemoryLearner(Learner):
@@ -37,17 +38,25 @@ class MemoryLearner(Learner):
         return self.branch.pool(self._distances(store, patches, evidence["origin"], kinship))
 
     def state(self, store: Tensors, ledger: Tensors) -> Tensors:
-        return {"rows": pad_rows(store["rows"], self.branch.config.rows)}
+        return _searchable(pad_rows(store["rows"], self.branch.config.rows))
 
     def _watched(self, patches: Tensor) -> Tensor:
         return patches[:, self.branch.watched > 0]
 
     def _distances(self, store: Tensors, patches: Tensor, origins: Tensor, kinship: Kinship) -> Tensor:
         """(N, L) distances to the nearest row that came from an unrelated image."""
-        rows = store["rows"][None].float()
-        distances = []
-        for image, related in zip(patches, kinship.related(origins, store["origins"]), strict=True):
-            image = image[None].float()
-            similarity = (image @ rows.mT).masked_fill_(related, -2)
-            distances.append(self.branch.distances(image, rows, similarity))
+        state = {name: tensor[None].float() for name, tensor in _searchable(store["rows"]).items()}
+        distances = [
+            self.branch.distances(
+                image[None].float(), state | {"bias": state["bias"] - _OUT_OF_REACH * related}
+            )
+            for image, related in zip(patches, kinship.related(origins, store["origins"]), strict=True)
+        ]
         return torch.cat(distances)
+
+
+def _searchable(rows: Tensor) -> Tensors:
+    """(R, D) rows as `PatchMemory.distances` takes them."""
+    centre = rows.float().mean(0)
+    centred = (rows - centre).half()
+    return {"centre": centre, "rows": centred, "bias": -centred.float().square().sum(1) / 2}

@@ -1,6 +1,7 @@
 """A model: a frozen detector and what has been learned for it, in memory and on disk."""
 
 from collections.abc import Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,25 @@ import torch
 from safetensors.torch import load_file, save
 
 from ncedge import __version__
-from ncedge.config import Config
+from ncedge.config import PIXELS, Config
 from ncedge.errors import NcedgeError
 from ncedge.manifests import Geometry, ModelManifest
+from ncedge.models.collapse import Collapse
+from ncedge.models.counting import Counting
 from ncedge.models.detector import Detector
+from ncedge.models.encoders import unit
+from ncedge.models.patch_memory import PatchMemory
+from ncedge.models.set_features import SetFeatures
 from ncedge.models.tensors import Tensors, prefixed, scope
 from ncedge.models.weights import copy_weights
 from ncedge.runtime.images import encode_image, read_mask
 from ncedge.storage import drafting, read_manifest
+from ncedge.training.collapse_learner import CollapseLearner
+from ncedge.training.count_learner import CountLearner
 from ncedge.training.learner import Learner
 from ncedge.training.memory_learner import MemoryLearner
-from ncedge.training.product import ProductMemory, graph_state
+from ncedge.training.product import ProductMemory, graph_state, radius
+from ncedge.training.set_learner import SetLearner
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -40,17 +49,22 @@ class Model:
         weights: Mapping[str, Path],
         ignored: np.ndarray | None,
         device: torch.device,
+        descriptor_depths: Mapping[str, float] | None = None,
     ) -> None:
         self.preset, self.config, self.geometry = preset, config, geometry
         self.weights, self.ignored, self.device = weights, ignored, device
-        self.detector = Detector(config, geometry, weights, ignored).to(device)
+        self.detector = Detector(config, geometry, weights, ignored, descriptor_depths).to(device)
         self.learners = {name: self._learner(name) for name in config.branches}
         self.products: dict[str, ProductMemory] = {}
         self.manifest: ModelManifest | None = None  # of the folder that it was loaded from
 
     def _learner(self, name: str) -> Learner:
         branch: Any = self.detector.branches[name]
-        return MemoryLearner(branch)
+        if isinstance(branch, Collapse):
+            return CollapseLearner(branch, lambda frames: self.embed(frames)[f"{name}.summary"])
+        if isinstance(branch, Counting):
+            return CountLearner(branch, self.geometry, lambda frames: self.embed(frames)[f"{name}.tokens"])
+        return {PatchMemory: MemoryLearner, SetFeatures: SetLearner}[type(branch)](branch)
 
     def add_product(self, name: str, tensors: Tensors) -> ProductMemory:
         self.products[name] = ProductMemory(self.config, self.learners, tensors)
@@ -58,6 +72,43 @@ class Model:
 
     def state(self) -> Tensors:
         return graph_state(list(self.products.values()))
+
+    def pruned(self) -> tuple["Model", Tensors]:
+        """A model without the branches that no product uses, nor their encoders, and the state for it."""
+        state = self.state()
+        used = (state["calibration.weight"] > 0).any(0)
+        branches = dict(compress(self.config.branches.items(), used.tolist()))
+        if used.all() or all(branch.encoder == PIXELS for branch in branches.values()):
+            return self, state
+        config = self.config.model_copy(update={"branches": branches})
+        lean = Model(
+            self.preset,
+            config,
+            self.geometry,
+            self.weights,
+            self.ignored,
+            self.device,
+            self.detector.descriptor_depths,
+        )
+        state = {
+            k: v for k, v in state.items() if k.partition(".")[0] in (*branches, "calibration", "product")
+        }
+        for name in ("reference", "exponent", "weight"):
+            state[f"calibration.{name}"] = state[f"calibration.{name}"][:, used]
+        # Descriptors lose the part that came from an encoder which no longer runs.
+        depths = self.detector.descriptor_depths
+        parts = state["product.exemplars"].split(
+            [self.detector.encoders[k].widths[d] for k, d in depths.items()], dim=2
+        )
+        kept = [
+            part for name, part in zip(depths, parts, strict=True) if name in lean.detector.descriptor_depths
+        ]
+        if len(kept) < len(parts):
+            state["product.exemplars"] = unit(torch.cat(kept, dim=2))
+            state["product.radius"] = torch.stack(
+                [radius(each, config) for each in state["product.exemplars"]]
+            )
+        return lean, state
 
     @torch.no_grad()
     def embed(self, frames: np.ndarray) -> Tensors:
@@ -74,7 +125,9 @@ class Model:
     def load(cls, folder: Path, device: torch.device) -> "Model":
         manifest = read_manifest(folder, ModelManifest)
         paths = {role: folder / part.path for role, part in manifest.parts.items()}
-        weights = {role.removeprefix("encoder-"): p for role, p in paths.items() if role.startswith("encoder-")}
+        weights = {
+            role.removeprefix("encoder-"): p for role, p in paths.items() if role.startswith("encoder-")
+        }
         ignored = read_mask(paths["ignore"]) if "ignore" in paths else None
         model = cls(manifest.preset, manifest.config, manifest.geometry, weights, ignored, device)
         tensors = load_file(paths["state"], device=str(device))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 _SIGNATURE = 32  # numbers kept of a descriptor
 _NEIGHBOURS = 0.05  # of a product's images, on each side in the stream
@@ -18,8 +19,8 @@ _TWINS = 0.05  # of a product's images
 
 def origins_of(serials: Tensor, descriptors: Tensor) -> Tensor:
     """(N, 33): each image's place in its product's stream, and a short signature of its look."""
-    directions = torch.randn(descriptors.shape[1], _SIGNATURE, generator=torch.Generator().manual_seed(0))
-    return torch.cat([serials[:, None].float(), descriptors @ directions.to(descriptors.device)], dim=1)
+    folded = F.pad(descriptors, (0, -descriptors.shape[1] % _SIGNATURE)).unflatten(1, (-1, _SIGNATURE)).sum(1)
+    return torch.cat([serials[:, None].float(), folded], dim=1)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Kinship:
         apart = (images[:, :1] - others[:, 0]).abs()
         neighbours = apart <= min(_MAX_NEIGHBOURS, int(_NEIGHBOURS * count + 0.5))
         radius = _distance(images, self.population).kthvalue(1 + int(_TWINS * count), dim=1).values
-        related = neighbours | (_distance(images, others) <= radius[:, None] + 1e-4)
+        related = neighbours | (_distance(images, others) <= radius[:, None] + 1e-5)
         return torch.where(related.all(1, keepdim=True), apart == 0, related)
 
 

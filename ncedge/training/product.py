@@ -6,16 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ncedge.calibration.limits import calibrate
+from ncedge.calibration.limits import Calibration, calibrate
 from ncedge.config import Config
 from ncedge.manifests import Product
 from ncedge.models.tensors import Tensors, concatenate, pad_rows, prefixed, scope, take
+from ncedge.runtime.vitals import baseline, vitals
 from ncedge.training.coreset import greedy_coreset
 from ncedge.training.learner import Learner
 from ncedge.training.origins import Kinship, origins_of
 
 EXEMPLARS = 64  # descriptors by which it is recognised
-SAMPLES = 8  # whole frames, for probes and for choosing branches
+SAMPLES = 16  # whole frames, for probes and for choosing branches
 _RADIUS = 1.5  # times the widest gap between its exemplars
 _NO_RADIUS = 4.0  # beyond any cosine distance
 
@@ -25,7 +26,7 @@ class ProductMemory:
 
     `ledger.` evidence of a random sample of its images, on which it is calibrated;
     `samples.` a smaller sample of whole frames; `store.<branch>.` each learner's own;
-    `calibration.` as the graph takes it; and `exemplars`, `images` and `aspect`.
+    `calibration.` as the graph takes it; and `scores` (the ledger's), `exemplars`, `images` and `aspect`.
     """
 
     def __init__(self, config: Config, learners: Mapping[str, Learner], tensors: Tensors) -> None:
@@ -61,7 +62,10 @@ class ProductMemory:
             self.tensors |= prefixed(store, f"store.{name}")
 
         aspects = torch.cat([self.tensors.get("aspect", images["aspect"]), images["aspect"]])
-        self.tensors |= {"images": torch.tensor(self.images + count), "aspect": torch.stack(aspects.aminmax())}
+        self.tensors |= {
+            "images": torch.tensor(self.images + count),
+            "aspect": torch.stack(aspects.aminmax()),
+        }
         samples = {"frame": images["frame"], "origin": origin, "lot": evidence["lot"]}
         self._sample("samples", take(samples, images["calibrates"]), SAMPLES)
         return self._sample("ledger", take(evidence, images["calibrates"]), self.config.calibration_images)
@@ -89,20 +93,25 @@ class ProductMemory:
     def calibrate(self, raw: np.ndarray, floors: np.ndarray, weights: np.ndarray) -> None:
         calibration = calibrate(raw, floors, weights, self.config.fusion, self.config.false_reject)
         device = self.tensors["exemplars"].device
-        self.tensors |= {name: torch.tensor(array, device=device) for name, array in calibration.tensors().items()}
+        self.tensors |= {
+            name: torch.tensor(array, device=device) for name, array in calibration.tensors().items()
+        }
+        self.tensors["scores"] = torch.tensor(calibration.score(raw, self.config.fusion.p))
+
+    def calibration(self) -> Calibration | None:
+        arrays = {name: tensor.cpu().numpy() for name, tensor in scope(self.tensors, "calibration").items()}
+        return Calibration(**arrays) if arrays else None
 
     def state(self) -> Tensors:
         """This product's entry in each of the graph's inputs."""
         exemplars, ledger = self.tensors["exemplars"], scope(self.tensors, "ledger")
-        radius = _NO_RADIUS
-        if self.config.product_distance:
-            gaps = (1 - exemplars @ exemplars.T).fill_diagonal_(torch.inf).amin(1)
-            radius = max(self.config.product_distance, _RADIUS * float(gaps.max()))
         state = prefixed(scope(self.tensors, "calibration"), "calibration")
         state["product.exemplars"] = pad_rows(exemplars, EXEMPLARS)
-        state["product.radius"] = exemplars.new_tensor(radius)
+        state["product.radius"] = radius(exemplars, self.config)
         for name, learner in self.learners.items():
-            state |= prefixed(learner.state(scope(self.tensors, f"store.{name}"), _for_branch(ledger, name)), name)
+            state |= prefixed(
+                learner.state(scope(self.tensors, f"store.{name}"), _for_branch(ledger, name)), name
+            )
         return state
 
     def summary(self, name: str) -> Product:
@@ -112,7 +121,19 @@ class ProductMemory:
             calibration_images=len(self.tensors["ledger.lot"]),
             false_reject=self.config.false_reject,
             aspect=self.tensors["aspect"].tolist(),
+            baseline=baseline(
+                map(vitals, self.tensors["samples.frame"].cpu().numpy()), self.tensors["scores"].cpu().numpy()
+            ),
         )
+
+
+def radius(exemplars: Tensor, config: Config) -> Tensor:
+    """The cosine distance from all of a product's (N, D) exemplars at which a frame is something else."""
+    if not config.product_distance:
+        return exemplars.new_tensor(_NO_RADIUS)
+    distinct = exemplars.unique(dim=0)
+    gaps = (1 - distinct @ distinct.T).fill_diagonal_(torch.inf).amin(1).nan_to_num(posinf=0)
+    return (_RADIUS * gaps.max()).clamp(min=config.product_distance)
 
 
 def _for_branch(tensors: Tensors, branch: str) -> Tensors:

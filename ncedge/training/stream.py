@@ -1,11 +1,10 @@
 """One pass over good images: sort them into products, learn them, calibrate."""
 
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,22 +17,21 @@ from ncedge.models.tensors import Tensors, concatenate, scope, take
 from ncedge.progress import progress
 from ncedge.runtime.images import read_image
 from ncedge.runtime.preprocessing import preprocess, viewport
+from ncedge.training.discovery import FOUNDERS, MIN_IMAGES, Discovery
 from ncedge.training.model import Model
 from ncedge.training.product import ProductMemory
+from ncedge.training.selection import choose_branches
 
 log = logging.getLogger(__name__)
 
-MIN_IMAGES = 3  # for any limit at all
-FOUNDERS = 5  # similar images that make a new product
 _POOL_PATCHES = 36864  # held before they are learned: 64 frames of the default size
 _MAX_POOL = 64
-_MAX_STRAYS = 0.1  # of the images; any more, and the product simply varies that much
-_ROLE_FOLDERS = {"good", "ok", "normal", "train", "validation", "images", "data"}
 
 
 @dataclass
 class Report:
     learned: dict[str, int] = field(default_factory=dict)  # images, by product
+    limit_change: dict[str, float] = field(default_factory=dict)  # as a share, for products learned before
     unreadable: list[Path] = field(default_factory=list)
     strays: list[Path] = field(default_factory=list)
     suspects: list[Path] = field(default_factory=list)
@@ -119,65 +117,25 @@ class Stream:
         return passed
 
     def _sort(self, last: bool) -> None:
-        """Hand waiting images to their products, founding new ones where several look alike."""
+        """Teach each product its waiting images. The rest wait on, unless time or room is up."""
         if not self._pool:
             return
         looks = torch.cat([image.tensors["descriptor"] for image in self._pool])
-        owners: list[str | None] = [None] * len(looks)
-        reach = self.config.product_distance or 2.0
-        while True:
-            self._claim(looks, owners, reach)
-            free = [index for index, owner in enumerate(owners) if owner is None]
-            if not free:
-                break
-            alike = (1 - looks[free] @ looks[free].T <= reach).sum(1)
-            first = not self.model.products and (last or len(free) >= self._capacity)
-            if alike.max() < FOUNDERS and not (first and len(free) >= MIN_IMAGES):
-                break
-            founder = free[int(alike.argmax())]
-            owners[founder] = self._found(self._pool[founder].path, looks[founder, None])
-
-        seen = sum(self.report.learned.values()) + len(looks)
-        if self.model.products and (last or len(free) >= self._capacity):
-            too_few = len(self.report.learned.keys() | set(owners) - {None}) == 0
-            varied = len(free) > max(1, _MAX_STRAYS * seen) or len(looks) - len(free) < MIN_IMAGES <= len(looks)
-            if varied and not (too_few and last):
-                self._claim(looks, owners, 2.0)
-        for name in dict.fromkeys(filter(None, owners)):
-            self._teach(name, [image for image, owner in zip(self._pool, owners, strict=True) if owner == name])
-        self._pool = [image for image, owner in zip(self._pool, owners, strict=True) if owner is None]
-        if self.model.products and (last or len(self._pool) >= self._capacity):
-            for image in self._pool:
-                log.warning("Left out %s: it looks like another product", image.path)
-                self.report.strays.append(image.path)
-            self._pool = []
-
-    def _claim(self, looks: Tensor, owners: list[str | None], reach: float) -> None:
-        """Give free images to the nearest product within reach, which then reaches further."""
-        products = self.model.products
-        while products and (free := [index for index, owner in enumerate(owners) if owner is None]):
-            distance, nearest = torch.stack([p.distance(looks[free]) for p in products.values()]).min(0)
-            if distance.min() > reach:
-                return
-            for number, (name, product) in enumerate(products.items()):
-                claimed = [free[i] for i in ((nearest == number) & (distance <= reach)).nonzero()[:, 0]]
-                product.remember_look(looks[claimed])
-                for index in claimed:
-                    owners[index] = name
-
-    def _found(self, path: Path, look: Tensor) -> str:
-        """Start a product, named after the folder that its first image is in."""
-        if len(self.model.products) >= self.config.max_products:
-            raise NcedgeError(
-                f"{path} starts product number {len(self.model.products) + 1}, but max_products is "
-                f"{self.config.max_products}; raise it or product_distance in the settings, and train again"
+        discovery = Discovery(self.model, [image.path for image in self._pool], looks)
+        discovery.sort()
+        if final := last or len(discovery.free) >= self._capacity:
+            discovery.settle(sum(self.report.learned.values()), bool(self._former))
+        groups = defaultdict(list)
+        for image, owner in zip(self._pool, discovery.owners, strict=True):
+            groups[owner].append(image)
+        self._pool = groups.pop(None, [])
+        for name, images in groups.items():
+            self._teach(str(name), images)
+        while final and self._pool:
+            self.report.strays.append(self._pool.pop(0).path)
+            log.warning(
+                "Left out %s: it is like no product with %d or more images", self.report.strays[-1], FOUNDERS
             )
-        folders = (folder.name for folder in path.resolve().parents if folder.name.lower() not in _ROLE_FOLDERS)
-        stem = re.sub(r"[^\w .-]", "_", next(folders, "")) or "product"
-        names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-        name = next(name for name in names if name not in self.model.products)
-        self.model.add_product(name, {"exemplars": look})
-        return name
 
     def _teach(self, name: str, images: list[_Waiting]) -> None:
         product = self.model.products[name]
@@ -187,12 +145,28 @@ class Stream:
             self._evicted[name].append((evicted["origin"][:, 0], product.held_out(evicted)))
         self.report.learned[name] = self.report.learned.get(name, 0) + len(images)
 
+    def _weights(self, name: str, product: ProductMemory, raw: np.ndarray) -> np.ndarray:
+        """Branch weights for a new product. After an update, only among those that the graph already has."""
+        weights = np.array([branch.weight for branch in self.config.branches.values()])
+        if self._former:
+            weights *= (self._former["calibration.weight"] > 0).any(0).cpu().numpy()
+        return (
+            choose_branches(self.model, name, product, raw, weights)
+            if self.config.choose_branches
+            else weights
+        )
+
     def _calibrate(self, name: str, product: ProductMemory) -> None:
         ledger = scope(product.tensors, "ledger")
         raw = product.held_out(ledger)
         floors = np.array([branch.floor for branch in self.model.detector.branches.values()])
-        weights = np.array([branch.weight for branch in self.config.branches.values()])
-        product.calibrate(raw, floors, weights)
+        former = product.calibration()
+        product.calibrate(raw, floors, self._weights(name, product, raw) if former is None else former.weight)
+        if former and (latest := product.calibration()):
+            ratios = former.score(raw, self.config.fusion.p) / np.maximum(
+                latest.score(raw, self.config.fusion.p), 1e-9
+            )
+            self.report.limit_change[name] = float(np.median(ratios)) - 1
 
         serials, scores = zip((ledger["origin"][:, 0], raw), *self._evicted[name], strict=True)
         for serial in sorted(torch.cat(serials).cpu().numpy()[suspects(np.concatenate(scores), floors)]):

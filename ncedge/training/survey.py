@@ -9,14 +9,17 @@ import numpy as np
 
 from ncedge.config import Config
 from ncedge.errors import ImageError, NcedgeError, UsageError
-from ncedge.manifests import Geometry
+from ncedge.manifests import Focus, Geometry
 from ncedge.runtime.images import check_pixels, read_image, read_mask
-from ncedge.runtime.preprocessing import crop, viewport
+from ncedge.runtime.preprocessing import crop, resize, to_input_image, viewport
 
 _LOOKS = 32
 _MIN_SIDE = 4  # patches
 _DEFECT_PIXELS = 4  # what the smallest defect measures at the model's input
 _MAX_PATCHES = 65536
+_THUMBNAIL = 128  # pixels a side
+_FAINT = 0.15  # of the strong edges' gradient; anything less is background
+_WORTHWHILE = 0.75  # the part's box must cover less of the frame than this
 
 
 class Survey:
@@ -24,6 +27,7 @@ class Survey:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         shapes, brightest, problem = [], 0, ""
+        self._thumbnails = []
         step = max(1, len(paths) // _LOOKS)
         for path in (path for offset in range(step) for path in paths[offset::step]):
             try:
@@ -32,6 +36,9 @@ class Survey:
                 problem = problem or f"{path}: {error}"
                 continue
             shapes.append(pixels.shape[:2])
+            self._thumbnails.append(
+                np.atleast_3d(resize(pixels, (_THUMBNAIL, _THUMBNAIL))).mean(2, np.float32)
+            )
             if pixels.dtype == np.uint16:
                 brightest = max(brightest, int(pixels.max()))
             if len(shapes) == _LOOKS:
@@ -39,7 +46,9 @@ class Survey:
         if not shapes:
             raise NcedgeError(f"no image can be read; {problem}")
         self.shape = sorted(shapes, key=lambda shape: shape[1] / shape[0])[len(shapes) // 2]
-        self.bit_depth = next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits) if brightest else 16
+        self.bit_depth = (
+            next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits) if brightest else 16
+        )
 
     def geometry(self, config: Config, patch: int) -> Geometry:
         """About `config.patches` patches at the images' aspect ratio, or more for small defects."""
@@ -48,6 +57,10 @@ class Survey:
             _, _, width, height = viewport(self.shape, draft)
         except ImageError as error:
             raise UsageError(str(error)) from None
+        cuts = None if config.size or config.smallest_defect or config.roi else self._part(config.background)
+        if cuts is not None:  # the background counts for less of the frame's width and height
+            spans = np.cumsum(np.diff(cuts) * [config.background, 1, config.background], axis=1)
+            width, height = spans[:, -1] * (width, height)
         most = config.patches // _MIN_SIDE
         rows = int(np.clip(round(math.sqrt(config.patches * height / width)), _MIN_SIDE, most))
         grid = tile = (max(_MIN_SIDE, round(config.patches / rows)), rows)
@@ -63,16 +76,33 @@ class Survey:
                 "set a region of interest or a larger smallest defect"
             )
         sizes = {"size": (patch * grid[0], patch * grid[1]), "tile": (patch * tile[0], patch * tile[1])}
-        return draft.model_copy(update=sizes | {"bit_depth": config.bit_depth or self.bit_depth})
+        focus = None
+        if cuts is not None:
+            inner = np.rint(spans[:, :2] / spans[:, 2:] * np.array(sizes["size"])[:, None])
+            focus = Focus(source=cuts[:, 1:3].ravel().tolist(), input=inner.ravel().tolist())
+        return draft.model_copy(
+            update=sizes | {"focus": focus, "bit_depth": config.bit_depth or self.bit_depth}
+        )
+
+    def _part(self, background: float) -> np.ndarray | None:
+        """(2, 4) cuts along x and y, from 0 to 1, outside which the images show nothing. None if they fill the frame."""
+        gradients = [np.hypot(*np.gradient(cv2.GaussianBlur(small, (0, 0), 1))) for small in self._thumbnails]
+        edges = cv2.blur(np.mean(gradients, axis=0), (3, 3))
+        busy = edges >= _FAINT * np.quantile(edges, 0.98)
+        if background == 1:
+            return None
+        inner = np.array([np.flatnonzero(busy.any(axis))[[0, -1]] + (0, 1) for axis in (0, 1)]) / _THUMBNAIL
+        return np.c_[[0, 0], inner, [1, 1]] if np.diff(inner).prod() < _WORTHWHILE else None
 
     def ignored(self, mask: Path, geometry: Geometry) -> np.ndarray:
         """(H, W) bool at the input size. A pixel is ignored if any source pixel under it is."""
         pixels, (height, width) = read_mask(mask), self.shape
         if not math.isclose(pixels.shape[1] / pixels.shape[0], width / height, rel_tol=0.05):
-            raise UsageError(f"{mask} is {pixels.shape[1]}×{pixels.shape[0]}, but the images are {width}×{height}")
+            raise UsageError(
+                f"{mask} is {pixels.shape[1]}×{pixels.shape[0]}, but the images are {width}×{height}"
+            )
         full = cv2.resize(pixels.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
-        ignored = cv2.resize(crop(full, geometry), geometry.size, interpolation=cv2.INTER_AREA) > 0
-        ignored = cv2.dilate(ignored.view(np.uint8), np.ones((3, 3), np.uint8)) > 0  # resizing bleeds
+        ignored = to_input_image(crop(full, geometry), geometry) > 0
         if ignored.all():
             raise UsageError(f"{mask} ignores everything; paint what to ignore white and the rest black")
         return ignored

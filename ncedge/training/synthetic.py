@@ -29,7 +29,9 @@ def foreground(frame: np.ndarray) -> np.ndarray | None:
             continue
         mask = 1 - mask if on_border > 0.5 else mask
         mask = cv2.morphologyEx(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, kernel), cv2.MORPH_OPEN, kernel)
-        cv2.drawContours(mask, cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, (1,), -1)
+        cv2.drawContours(
+            mask, cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, (1,), -1
+        )
         if _OBJECT_SHARE[0] < mask.mean() < _OBJECT_SHARE[1]:
             return mask.astype(bool)
     return None
@@ -95,3 +97,25 @@ def damage(frame: np.ndarray, rng: Generator, most: float = MAX_DAMAGE) -> tuple
         alpha = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 1.5) * mask
     changed = changes[rng.integers(len(changes))](frame, rng)
     return cv2.blendLinear(changed, frame, alpha, 1 - alpha), mask
+
+
+def misassemble(frame: np.ndarray, rng: Generator) -> np.ndarray:
+    """A copy in which two areas of the part have changed places, or one repeats the other.
+
+    Every patch in it is a good one, and soft edges hide the seams, so only the composition is wrong.
+    """
+    part = foreground(frame)
+    x, y, width, height = (
+        (0, 0, *frame.shape[1::-1]) if part is None else cv2.boundingRect(part.view(np.uint8))
+    )
+    w, h = (max(2, round(side * rng.uniform(0.2, 0.4))) for side in (width, height))
+    first, second = (
+        np.s_[top : top + h, left : left + w]
+        for left, top in rng.integers((x, y), (x + width - w + 1, y + height - h + 1), (2, 2))
+    )
+    ramps = (np.minimum(1, 4 * np.minimum(np.linspace(0, 1, n), np.linspace(1, 0, n))) for n in (h, w))
+    alpha = np.outer(*ramps).astype(np.float32)
+    changed = frame.copy()
+    for source, target in ((first, second), (second, first))[: rng.integers(1, 3)]:
+        changed[target] = cv2.blendLinear(frame[source], changed[target], alpha, 1 - alpha)
+    return changed

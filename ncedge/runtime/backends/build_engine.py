@@ -1,20 +1,22 @@
 """Build one TensorRT engine. Runs as a child process, because the builder can crash.
 
-Usage: python -m ncedge.runtime.backends.build_engine MODULE GRAPH ENGINE MAX_PRODUCTS [--portable]
+Usage: python -m ncedge.runtime.backends.build_engine MODULE GRAPH ENGINE MAX_PRODUCTS TIMINGS [--portable]
 """
 
 import sys
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from ncedge.errors import NcedgeError, describe
+from ncedge.storage import write_whole
 
 # Turing (SM75) is left to the station's own build: including it would hold newer GPUs back.
 PORTABLE_TARGETS = ("SM80", "SM86", "SM89", "SM120", "SM121")
 
 
-def build(trt: Any, graph: Path, max_products: int, portable: bool) -> bytes:
+def build(trt: Any, graph: Path, max_products: int, timings: Path, portable: bool) -> bytes:
     """A strongly typed engine, so the graph's own casts decide the precision on every TensorRT."""
     logger = trt.Logger(trt.Logger.WARNING)
     builder = trt.Builder(logger)
@@ -39,17 +41,26 @@ def build(trt: Any, graph: Path, max_products: int, portable: bool) -> bytes:
         for index, target in enumerate(targets):
             if not config.set_compute_capability(getattr(trt.ComputeCapability, target), index):
                 raise NcedgeError(f"cannot target {target}")
+    else:  # kernel timings from earlier builds on this GPU make the next one quick
+        cache = config.create_timing_cache(timings.read_bytes() if timings.is_file() else b"")
+        if cache is None or not config.set_timing_cache(cache, False):
+            config.set_timing_cache(cache := config.create_timing_cache(b""), False)
 
     plan = builder.build_serialized_network(network, config)
     if plan is None:
         raise NcedgeError("the builder returned no engine")
+    if not hasattr(trt, "ComputeCapability"):
+        with suppress(OSError):
+            write_whole(timings, bytes(config.get_timing_cache().serialize()))
     return bytes(plan)
 
 
 if __name__ == "__main__":
-    module, graph, engine, max_products, *flags = sys.argv[1:]
+    module, graph, engine, max_products, timings, *flags = sys.argv[1:]
     try:
-        plan = build(import_module(module), Path(graph), int(max_products), "--portable" in flags)
+        plan = build(
+            import_module(module), Path(graph), int(max_products), Path(timings), "--portable" in flags
+        )
         Path(engine).write_bytes(plan)
     except Exception as error:
         print(describe(error))

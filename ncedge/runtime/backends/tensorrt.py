@@ -11,6 +11,7 @@ import numpy as np
 
 from ncedge.errors import NcedgeError, describe, install_hint
 from ncedge.runtime.backends.base import INPUT, Backend, Tensors
+from ncedge.runtime.backends.cuda_graph import CudaGraph
 from ncedge.runtime.backends.engines import ANY_RTX, EngineCache, import_tensorrt
 from ncedge.runtime.bundle import Bundle
 
@@ -54,6 +55,7 @@ class TensorRTBackend(Backend):
         gpu = self._cuda.Device(0)
         self.device, self.precision = gpu.name(), precision
         self._allocations: list[Any] = []
+        self._graph: CudaGraph | None = None
         self._cuda_context = gpu.retain_primary_context()
         try:
             with self._current():
@@ -63,6 +65,7 @@ class TensorRTBackend(Backend):
                 self._bind_state(bundle.state())
                 self._bind_input(bundle.input_shape)
                 self._bind_outputs()
+                self._record()
         except BaseException:
             self.close()
             raise
@@ -138,12 +141,22 @@ class TensorRTBackend(Backend):
         _check(self._context.execute_async_v3(self._stream.handle), "run the engine")
         self._cuda.memcpy_dtoh_async(self._download, self._download_address, self._stream)
 
+    def _record(self) -> None:
+        """Replace hundreds of kernel launches by one. The probes then test the replay."""
+        self._upload.fill(0)
+        self._enqueue()  # TensorRT sets itself up on the first run, which must not be recorded
+        self._stream.synchronize()
+        try:
+            self._graph = CudaGraph(self._stream.handle, self._enqueue)
+        except Exception as error:
+            log.warning("Running without a CUDA graph, which is a little slower: %s", describe(error))
+
     def run(self, frames: np.ndarray) -> Tensors:
         self._upload[:] = frames
         self._download.fill(0xFF)
         with self._current():
             try:
-                self._enqueue()
+                self._graph.launch() if self._graph else self._enqueue()
             finally:
                 self._stream.synchronize()
         block = np.array(self._download)
@@ -152,11 +165,16 @@ class TensorRTBackend(Backend):
     def close(self) -> None:
         if self._cuda_context is None:
             return
-        with self._current():  # TensorRT's objects and the buffers must go before the CUDA context
-            self._context = None
-            self._engine = None
-            self._runtime = None
-            while self._allocations:
-                self._allocations.pop().free()
-            self._upload = self._download = self._stream = None
-        self._cuda_context = None  # pycuda releases the primary context with its last reference
+        try:
+            with self._current():  # everything is freed in its own context, and the users before the used
+                if self._graph:
+                    self._graph.close()
+                self._graph = self._context = None
+                self._engine = None
+                self._runtime = None
+                while self._allocations:
+                    self._allocations.pop().free()
+                self._upload = self._download = self._stream = None
+        except Exception as error:  # after a device fault every call fails, and would hide the cause
+            log.warning("The GPU's memory could not be freed: %s", describe(error))
+        self._cuda_context = None  # the primary context is shared by the process, and stays

@@ -1,0 +1,104 @@
+"""anomalib's side of the comparison. Run it with the Python of an environment that has anomalib.
+
+    python benchmarks/peer.py {anomalydino,patchcore} DATASET OUT [--export] [--maps]
+
+Trains on the good images. `--export` writes anomalib's own ONNX export, and `--maps` writes each
+test image's score and map to OUT/maps.npz.
+"""
+
+import argparse
+import json
+import sys
+import time
+from pathlib import Path
+
+sys.modules["openvino_telemetry"] = None
+
+import numpy as np  # noqa: E402
+import timm  # noqa: E402
+import torch  # noqa: E402
+from anomalib.data.utils import read_image  # noqa: E402
+from anomalib.models import AnomalyDINO, Patchcore  # noqa: E402
+from huggingface_hub import hf_hub_download  # noqa: E402
+from safetensors.torch import load_file  # noqa: E402
+
+PATCHCORE_ROWS = 2500
+RENAMES = {
+    "embeddings.cls_token": "cls_token",
+    "embeddings.position_embeddings": "pos_embed",
+    "embeddings.patch_embeddings.projection": "patch_embed.proj",
+    "encoder.layer": "blocks",
+    "attention.output.dense": "attn.proj",
+    "attention.attention.query": "attn.qkv",
+    "layer_scale1.lambda1": "ls1.gamma",
+    "layer_scale2.lambda1": "ls2.gamma",
+    "layernorm": "norm",
+}
+
+
+def dinov2_for_timm():
+    """facebook/dinov2-small under timm's names, so that both sides use one set of weights."""
+    source, weights = load_file(hf_hub_download("facebook/dinov2-small", "model.safetensors")), {}
+    for name, tensor in source.items():
+        if ".query." in name:
+            tensor = torch.cat([source[name.replace("query", part)] for part in ("query", "key", "value")])
+        if not any(part in name for part in (".key.", ".value.", "mask_token")):
+            for old, new in RENAMES.items():
+                name = name.replace(old, new)
+            weights[name] = tensor
+    return weights
+
+
+def build(kind, images):
+    if kind == "patchcore":
+        ratio = min(1, PATCHCORE_ROWS / (32 * 32 * images))
+        return Patchcore(backbone="resnet50.a1_in1k", coreset_sampling_ratio=ratio)
+    create = timm.create_model
+    timm.create_model = lambda name, **options: create(name, **options | {"pretrained": False})
+    module = AnomalyDINO()
+    module.model.feature_encoder.feature_extractor.load_state_dict(dinov2_for_timm())
+    return module
+
+
+@torch.no_grad()
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=["anomalydino", "patchcore"])
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--export", action="store_true")
+    parser.add_argument("--maps", action="store_true")
+    args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+    good = [
+        path for split in ("train", "validation") for path in sorted(args.dataset.glob(f"{split}/good/*"))
+    ]
+
+    start = time.perf_counter()
+    module = build(args.kind, len(good))
+
+    def forward(path):
+        return module.model(module.pre_processor.transform(read_image(path, as_tensor=True)[None]))
+
+    module.model.train()
+    for path in good:
+        forward(path)
+    module.fit()
+    module.eval()
+    (args.out / "training.json").write_text(json.dumps({"seconds": time.perf_counter() - start}))
+
+    if args.export:
+        module.post_processor.enable_normalization = module.post_processor.enable_thresholding = False
+        module.to_onnx(args.out, input_size=tuple(read_image(good[0], as_tensor=True).shape[1:]))
+    if args.maps:
+        results = {str(path): forward(path) for path in sorted(args.dataset.glob("test/*/*"))}
+        np.savez(
+            args.out / "maps.npz",
+            paths=list(results),
+            scores=[float(result.pred_score) for result in results.values()],
+            maps=[result.anomaly_map[0, 0].numpy() for result in results.values()],
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""A tour of the product on images that it draws itself."""

@@ -1,0 +1,171 @@
+"""Most tests run on tiny encoders with random weights, and every image is drawn by the tests."""
+
+import shutil
+import sys
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from subprocess import CompletedProcess
+from types import SimpleNamespace
+
+import pytest
+import timm
+import torch
+import yaml
+from hypothesis import settings
+from transformers import Dinov2Config, Dinov2Model
+
+from ncedge import Inspector, NcedgeError, cli
+from ncedge.config import load_config
+from ncedge.demo.tour import draw_data_set
+from ncedge.evaluation.datasets import find_good_images
+from ncedge.export.exporter import export
+from ncedge.models.weights import fetch
+from ncedge.runtime.backends import engines
+from ncedge.training.commands import train
+from tests.simulation import gpu as simulated_gpu
+from tests.simulation import tensorrt as simulated_tensorrt
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(engines, "user_cache_path", lambda _: tmp_path / "user-cache")
+
+
+@pytest.fixture(scope="session")
+def workshop(tmp_path_factory):
+    return tmp_path_factory.mktemp("workshop")
+
+
+@pytest.fixture(scope="session")
+def tiny_yaml(workshop):
+    """Settings that put the default preset on tiny random encoders."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 48, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 112}
+    Dinov2Model(Dinov2Config(**sizes)).save_pretrained(workshop / "vit")
+    timm.models._hub.save_for_hf(
+        timm.create_model("test_resnet", zero_init_last=False), workshop / "cnn", safe_serialization=True
+    )
+    tiny = {
+        "encoders": {"vit": "vit", "cnn": "cnn"},
+        "patches": 108,
+        "background": 1,
+        "choose_branches": False,
+        "branches": {"pc": {"rows": 512}, "pc-cnn": {"rows": 512}, "set-cnn": {"rows": 32}},
+    }
+    (workshop / "tiny.yaml").write_text(yaml.safe_dump(tiny, sort_keys=False))
+    return workshop / "tiny.yaml"
+
+
+@pytest.fixture(scope="session")
+def plate(workshop):
+    draw_data_set(workshop / "plate", training=30, good=4, per_defect=1)
+    return workshop / "plate"
+
+
+@pytest.fixture(scope="session")
+def good_image(plate):
+    return plate / "train/good/003.png"
+
+
+@pytest.fixture(scope="session")
+def bad_image(plate):
+    return plate / "test/extra_nut/000.png"
+
+
+@pytest.fixture(scope="session")
+def model(workshop, plate, tiny_yaml):
+    train(find_good_images([plate]), workshop / "model", "default", load_config(file=tiny_yaml))
+    return workshop / "model"
+
+
+@pytest.fixture(scope="session")
+def bundle(workshop, model):
+    return export(model, workshop / "bundle").folder
+
+
+@pytest.fixture
+def own_model(model, tmp_path):
+    return Path(shutil.copytree(model, tmp_path / "model"))
+
+
+@pytest.fixture
+def own_bundle(bundle, tmp_path):
+    return Path(shutil.copytree(bundle, tmp_path / "bundle", ignore=shutil.ignore_patterns("engines")))
+
+
+@pytest.fixture(scope="session")
+def inspector(bundle):
+    with Inspector(bundle, "cpu") as opened:
+        yield opened
+
+
+def need_weights(*names, tokenizer=False):
+    try:
+        for name in names:
+            fetch(name, tokenizer)
+    except NcedgeError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def real_weights():
+    need_weights(*load_config().pretrained.values())
+
+
+@pytest.fixture
+def ncedge(capfd, monkeypatch):
+    """Run the command in this process, as `(status, stdout, stderr)`."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["ncedge", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        out, err = capfd.readouterr()
+        assert "Traceback" not in err and "NCEDGE_DEBUG" not in err, err
+        return stop.value.code or 0, out, err
+
+    monkeypatch.delenv("NCEDGE_DEBUG", raising=False)
+    return run
+
+
+@pytest.fixture
+def said(monkeypatch):
+    """The messages that ncedge logs."""
+    import logging
+
+    messages = []
+    handler = logging.Handler()
+    handler.emit = lambda record: messages.append(record.getMessage())
+    log = logging.getLogger("ncedge")
+    monkeypatch.setattr(log, "handlers", [handler])
+    log.setLevel(logging.INFO)
+    return messages
+
+
+@pytest.fixture
+def simulation(monkeypatch):
+    """Put the simulated GPU in place of pycuda, TensorRT and the engine builder."""
+    gpu, faults, builds = simulated_gpu.Gpu(), {}, []
+    modules = {
+        "pycuda": SimpleNamespace(),
+        "pycuda.driver": simulated_gpu.pycuda_driver(gpu),
+        "cuda.bindings.driver": simulated_gpu.cuda_bindings(gpu),
+        "tensorrt": simulated_tensorrt.tensorrt(gpu, faults),
+    }
+    for name, module in modules.items():
+        module.__spec__ = ModuleSpec(name, None)
+        monkeypatch.setitem(sys.modules, name, module)
+
+    def build(command, **_):
+        builds.append(command[4])
+        Path(command[5]).write_bytes(simulated_tensorrt.plan(command[4], gpu))
+        return CompletedProcess(command, 0, "")
+
+    monkeypatch.setattr(engines, "subprocess", SimpleNamespace(run=build, PIPE=None, STDOUT=None))
+    yield SimpleNamespace(gpu=gpu, faults=faults, builds=builds, modules=modules)
+    assert not gpu.violations
+    assert not gpu.stack, "a context was pushed and never popped"
