@@ -131,6 +131,7 @@ class CountConfig(_Branch):
         return tuple(sorted(concepts, key=lambda concept: concept.image is None))
 
 
+BRANCH_KINDS = (MemoryConfig, SetConfig, CollapseConfig, CountConfig)
 BranchConfig = Annotated[MemoryConfig | SetConfig | CollapseConfig | CountConfig, Field(discriminator="kind")]
 
 
@@ -283,7 +284,7 @@ def _validate(settings: dict[str, Any], origin: str) -> Config:
             tables = [schema["properties"]]
         elif keys[0] == "branches":
             tables = [table for table in tables if table.get("kind", {}).get("const") == problem["loc"][2]]
-        nearest = difflib.get_close_matches(keys[-1].lower(), sum(map(list, tables), []), 1, 0)
+        nearest = difflib.get_close_matches(keys[-1].lower(), [key for table in tables for key in table], 1, 0)
         message = f"unknown key; the nearest is {nearest[0]!r}"
     elif isinstance(problem["input"], (str, int, float)):
         message += f", not {problem['input']!r}"

@@ -1,0 +1,79 @@
+"""Videos, watched folders, dropped frames and drift."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from ncedge.demo.drawing import draw_part
+from ncedge.runtime.sources import Camera, open_source
+from ncedge.station.drift import WINDOW, Drift
+from tests.test_station import camera, eventually, free_port
+
+
+def test_every_frame_of_a_video_is_inspected_and_truncation_is_an_error(ncedge, bundle, good_image, bad_image, tmp_path):
+    writer = cv2.VideoWriter(str(video := tmp_path / "line.avi"), cv2.VideoWriter_fourcc(*"FFV1"), 10, (512, 384))
+    for path in [good_image, bad_image] * 4:
+        writer.write(cv2.imread(str(path)))
+    writer.release()
+    status, out, _ = ncedge("run", bundle, video, "--json", "--overlays", tmp_path / "out")
+    assert status == 0 and [json.loads(line)["verdict"] for line in out.splitlines()] == ["pass", "reject"] * 4
+    assert (tmp_path / "out/line.avi#7.overlay.jpg").exists()
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    status, out, _ = ncedge("run", bundle, video)
+    assert status == 1 and "truncated" in out.splitlines()[-1]
+
+
+def test_a_watched_file_is_read_once_it_is_complete(good_image, tmp_path):
+    data = good_image.read_bytes()
+    with ThreadPoolExecutor() as pool, closing(open_source(str(tmp_path), watch=True, stall_s=2)) as source:
+        frames = iter(source)
+        waiting = pool.submit(next, frames)
+        (tmp_path / "a.png").write_bytes(data[:5000])
+        time.sleep(0.5)
+        assert not waiting.done()
+        (tmp_path / "a.png").write_bytes(data)
+        assert waiting.result(10).data() == data
+        (tmp_path / "b.png").write_bytes(data[:5000])  # never finished
+        assert pool.submit(next, frames).result(10).source.endswith("b.png")
+
+
+def test_a_slow_reader_gets_the_newest_frame_and_a_count_of_the_rest(good_image):
+    with camera(port := free_port(), [good_image]), closing(iter(source := Camera(f"http://127.0.0.1:{port}/", 10))) as frames:
+        first = next(frames)
+        eventually(lambda: source.dropped >= 3)
+        numbers = [int(frame.source.rpartition("#")[2]) for frame in (first, next(frames))]
+    assert numbers[1] - numbers[0] > 1
+
+
+def test_a_stalled_camera_is_an_error(ncedge, bundle):
+    status, out, _ = ncedge("run", bundle, f"http://127.0.0.1:{free_port()}/", "--stall", 0.2, "--frames", 2, "--json")
+    assert status == 1 and [json.loads(line)["reason"][:13] for line in out.splitlines()] == ["no frame from"] * 2
+
+
+@pytest.mark.parametrize(
+    ("change", "alarms"),
+    [
+        (lambda frame: frame, set()),
+        (lambda frame: (frame * 0.7).astype(np.uint8), {"exposure"}),
+        (lambda frame: cv2.GaussianBlur(frame, (0, 0), 2.5), {"focus"}),
+    ],
+)
+def test_drift_in_exposure_or_focus_raises_an_alarm_that_clears(inspector, change, alarms):
+    drift, rng = Drift(), np.random.default_rng(9)
+    for each, expected in ((change, alarms), (lambda frame: frame, set())):
+        for _ in range(WINDOW):
+            drift.observe(inspector.inspect(each(draw_part(rng)[0])), inspector._bundle.manifest.products)
+        assert set(drift.alarms) == expected
+
+
+def test_passing_scores_that_creep_towards_the_limit_raise_an_alarm(inspector, good_image):
+    drift, result = Drift(), replace(inspector.inspect(good_image), score=0.98)
+    for _ in range(WINDOW):
+        drift.observe(result, inspector._bundle.manifest.products)
+    assert list(drift.alarms) == ["score"]

@@ -1,0 +1,306 @@
+"""A real station process, with real peers on loopback: mosquitto, mbpoll and Chromium."""
+
+import csv
+import io
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
+
+import cv2
+import pytest
+
+from ncedge.runtime.images import images_in
+from ncedge.station.modbus import REGISTERS, VERDICTS
+
+HOSTILE = "<script>window.owned=1</script><img src=x onerror=window.owned=1>"
+
+
+def program(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(f"{name} is not installed")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(check, seconds=30):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(ConnectionError):
+            if found := check():
+                return found
+        time.sleep(0.05)
+    pytest.fail("it never happened")
+
+
+class Client:
+    def __init__(self, process, port, data):
+        self.process, self.port, self.data = process, port, data
+
+    def ask(self, path, body=None, **headers):
+        connection = HTTPConnection("127.0.0.1", self.port, timeout=30)
+        connection.request("GET" if body is None else "POST", path, body, {k.replace("_", "-"): v for k, v in headers.items()})
+        response = connection.getresponse()
+        content = response.read()
+        connection.close()
+        return response.status, json.loads(content) if "json" in response.headers["content-type"] else content
+
+    def inspect(self, path, source=None):
+        return self.ask(f"/v1/inspect?source={quote(source or str(path))}", path.read_bytes())
+
+    def status(self):
+        return self.ask("/v1/status")[1]
+
+
+@pytest.fixture
+def serve(own_bundle, tmp_path):
+    processes = []
+
+    def start(*options):
+        port, data = free_port(), tmp_path / "data"
+        command = ["serve", own_bundle, "--port", port, "--data", data, "--backend", "cpu", *options]
+        processes.append(subprocess.Popen([sys.executable, "-m", "ncedge", *map(str, command)], stderr=subprocess.PIPE, text=True))
+        client = Client(processes[-1], port, data)
+        eventually(lambda: client.process.poll() is not None or client.ask("/health"))
+        return client
+
+    yield start
+    for process in processes:
+        process.terminate()
+        errors = process.communicate(timeout=30)[1]
+        assert process.returncode in (0, -9) and "Traceback" not in errors, errors
+
+
+def timeless(record):
+    return record | {"latency_ms": None}
+
+
+def recorded(ncedge, client):
+    return list(csv.DictReader(io.StringIO(ncedge("record", client.data)[1].lstrip("\ufeff"))))
+
+
+def test_answers_equal_run_even_with_eight_clients_reloads_and_a_kill(serve, ncedge, own_bundle, plate):
+    paths = images_in(plate / "test")
+    lines = ncedge("run", own_bundle, *paths, "--json", "--backend", "cpu")[1].splitlines()
+    station = serve()
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(station.inspect, paths * 12)
+        assert station.ask("/v1/bundles/bundle/reload", b"")[0] == 200
+        next(own_bundle.glob("state*")).write_bytes(b"damaged")
+        code, refusal = station.ask("/v1/bundles/bundle/reload", b"")
+        assert code == 409 and "truncated or altered" in refusal["detail"]
+        answers = [*answers, station.inspect(paths[0])]
+    assert [(code, timeless(record)) for code, record in answers] == [(200, timeless(json.loads(line))) for line in lines * 12 + lines[:1]]
+    station.process.kill()
+    station.process.wait()
+    rows = recorded(ncedge, station)
+    assert sorted((row["source"], float(row["score"])) for row in rows) == sorted((r["source"], r["score"]) for _, r in answers)
+
+
+def test_bad_requests_are_refused_and_survived(serve, good_image, bundle, tmp_path):
+    station = serve(shutil.copytree(bundle, tmp_path / "other"), "--max-upload", 1, "--queue", 1)
+    code, record = station.ask("/v1/inspect", good_image.read_bytes()[:9000])
+    assert (code, record["verdict"]) == (422, "error") and "truncated" in station.status()["faults"]["input"]
+    assert station.ask("/v1/inspect", b"", content_length="2000000")[0] == 413
+    assert station.ask("/v1/inspect", b"", origin="http://elsewhere.example")[0] == 403
+    assert station.ask("/v1/status", host="elsewhere.example")[0] == 403
+    assert station.ask("/v1/inspect?bundle=nope", b"x")[0] == 404
+    with socket.create_connection(("127.0.0.1", station.port)) as slow:
+        slow.sendall(b"POST /v1/inspect HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
+        eventually(lambda: station.ask("/v1/inspect", b"")[0] == 503)
+    assert station.ask("/v1/bundles/other/select", b"")[0] == 200
+    eventually(lambda: station.inspect(good_image)[0] == 200)
+    assert station.status()["faults"] == {}
+    assert b'ncedge_verdicts_total{bundle="other",verdict="pass"} 1.0' in station.ask("/metrics")[1]
+    assert "/v1/inspect" in station.ask("/openapi.json")[1]["paths"]
+
+
+def test_a_token_guards_everything_but_health_and_the_empty_page(serve):
+    station = serve("--token", "secret")
+    assert [station.ask(path)[0] for path in ("/", "/health", "/v1/status", "/metrics", "/v1/record.csv")] == [200, 200, 401, 401, 401]
+    assert station.ask("/v1/inspect", b"x", authorization="Bearer wrong")[0] == 401
+    assert station.ask("/v1/status", authorization="Bearer secret")[0] == 200
+
+
+def test_a_full_disk_withholds_verdicts_until_there_is_room(serve, good_image):
+    resource, station = pytest.importorskip("resource"), serve()
+    resource.prlimit(station.process.pid, resource.RLIMIT_FSIZE, (1, -1))  # no file can grow
+    code, record = station.inspect(good_image)
+    assert (code, record["verdict"]) == (503, "error")
+    assert station.ask("/health") == (503, {"status": "fault", "faults": ["record"]})
+    resource.prlimit(station.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
+    assert station.inspect(good_image)[1]["verdict"] == "pass" and station.ask("/health")[0] == 200
+
+
+def test_rejects_stay_under_their_quota_and_names_stay_text_in_the_csv(serve, ncedge, bad_image):
+    station = serve("--quota", 1)
+    for number in range(1, 6):
+        station.inspect(bad_image, "=1+1")
+        eventually(lambda number=number: station.ask(f"/v1/rejects/{number}.jpg")[0] == 200)
+    assert 0 < sum(path.stat().st_size for path in station.data.glob("rejects/*")) <= 1e6
+    assert station.ask("/v1/rejects/1/false", b"")[0] == 404
+    assert {row["source"] for row in recorded(ncedge, station)} == {"'=1+1"}
+    assert station.ask("/v1/record.csv")[1].decode() == ncedge("record", station.data)[1]
+
+
+@contextmanager
+def camera(port, picture):
+    """An MJPEG camera that shows `picture[0]`."""
+    stopped = threading.Event()
+
+    class Stream(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            self.end_headers()
+            with suppress(ConnectionError):
+                while not stopped.wait(0.02):
+                    jpeg = cv2.imencode(".jpg", cv2.imread(str(picture[0])), [cv2.IMWRITE_JPEG_QUALITY, 98])[1].tobytes()
+                    self.wfile.write(b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg))
+
+    with ThreadingHTTPServer(("127.0.0.1", port), Stream) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield
+        stopped.set()
+        server.shutdown()
+
+
+class Plc:
+    def __init__(self):
+        self.port = free_port()
+        self.command = [program("mbpoll"), "-1", "-0", "-p", str(self.port), "127.0.0.1"]
+
+    def write(self, value, register=0):
+        return subprocess.run([*self.command, "-r", str(register), str(value)], capture_output=True).returncode
+
+    def read(self):
+        text = subprocess.check_output([*self.command, "-r", "0", "-c", str(len(REGISTERS))], text=True)
+        return dict(zip(REGISTERS, map(int, re.findall(r"\]:\s+(\d+)", text)), strict=True))
+
+    def cycle(self, trigger):
+        assert self.write(trigger) == 0
+        return eventually(lambda: (registers := self.read())["answered"] == trigger and registers)
+
+
+def test_a_plc_gets_one_verdict_per_trigger_and_never_a_pass_from_a_lost_camera(serve, good_image, bad_image):
+    plc, port, picture = Plc(), free_port(), [good_image]
+    with camera(port, picture):
+        station = serve("--source", f"http://me:secret@127.0.0.1:{port}/", "--modbus", plc.port, "--stall", 1, "--hold", 60)
+        first = eventually(lambda: (found := plc.cycle(1 + plc.read()["trigger"]))["verdict"] == VERDICTS["pass"] and found)
+        assert (first["busy"], first["fault"]) == (0, 0) and first["score"] < 1000
+        assert plc.write(1, register=3) != 0  # the verdict is not the PLC's to write
+        picture[0] = bad_image
+        time.sleep(0.5)
+        second = plc.cycle(100)
+        assert (second["verdict"], second["number"]) == (VERDICTS["reject"], first["number"] + 1)
+        assert second["heartbeat"] != first["heartbeat"]
+        picture[0] = good_image
+        time.sleep(0.5)
+        assert plc.cycle(101)["verdict"] == VERDICTS["pass"]
+    eventually(lambda: plc.read()["fault"] & 1)
+    assert plc.read()["verdict"] == VERDICTS["error"] and station.ask("/health")[0] == 503
+    assert (late := plc.cycle(102))["verdict"] == VERDICTS["error"] and late["fault"] == 0b1001
+    assert "secret" not in json.dumps(station.status())
+    with camera(port, picture):
+        eventually(lambda: station.ask("/health")[0] == 200)
+        assert plc.read()["verdict"] == VERDICTS["error"] and plc.cycle(103)["verdict"] == VERDICTS["pass"]
+
+
+def test_an_old_pass_is_never_read_as_a_new_one(serve, good_image, tmp_path):
+    plc = Plc()
+    (inbox := tmp_path / "inbox").mkdir()
+    station = serve("--source", inbox, "--modbus", plc.port, "--timeout", 30, "--hold", 2)
+    shutil.copy(good_image, inbox / "early.png")
+    eventually(lambda: station.status()["verdicts"])
+    plc.write(7)
+    station.inspect(good_image)
+    assert plc.read().items() >= {"busy": 1, "answered": 0, "verdict": 0}.items()
+    shutil.copy(good_image, inbox / "part.png")
+    eventually(lambda: plc.read()["verdict"] == VERDICTS["pass"])
+    eventually(lambda: plc.read()["verdict"] == VERDICTS[None])
+
+
+@contextmanager
+def broker(port):
+    from paho.mqtt.client import CallbackAPIVersion, Client
+
+    messages, listener = {}, Client(CallbackAPIVersion.VERSION2)
+    process = subprocess.Popen([program("mosquitto"), "-p", str(port)], stderr=subprocess.DEVNULL)
+    try:
+        listener.on_message = lambda _client, _data, message: messages.update({message.topic: json.loads(message.payload)})
+        eventually(lambda: listener.connect("127.0.0.1", port) == 0)
+        listener.subscribe("line/#")
+        listener.loop_start()
+        yield messages
+    finally:
+        listener.loop_stop()
+        process.kill()
+        process.wait()
+
+
+def test_mqtt_survives_its_broker_and_leaves_a_will(serve, bad_image):
+    port = free_port()
+    with broker(port) as messages:
+        station = serve("--mqtt", f"mqtt://127.0.0.1:{port}/line")
+        eventually(lambda: messages.get("line/status") == {"online": True, "faults": {}, "drift": {}})
+        answer = station.inspect(bad_image)[1]
+        assert eventually(lambda: messages.get("line/result")) == {"number": 1, "bundle": "bundle", **answer}
+    eventually(lambda: "broker" in station.status()["faults"])
+    assert station.inspect(bad_image)[0] == station.ask("/health")[0] == 200
+    with broker(port) as messages:
+        eventually(lambda: messages.get("line/status", {}).get("online"))
+        station.process.kill()
+        eventually(lambda: messages["line/status"] == {"online": False})
+        assert "line/result" not in messages
+
+
+@pytest.fixture
+def page():
+    playwright = pytest.importorskip("playwright.sync_api")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=program("chromium"))
+        yield browser.new_page()
+        browser.close()
+
+
+def test_the_operator_page(serve, page, good_image, bad_image):
+    station, requests = serve("--token", "secret"), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(f"http://127.0.0.1:{station.port}/")
+    page.fill("#token", "secret")
+    page.click("text=Connect")
+    for path, verdict in ((bad_image, "REJECT"), (good_image, "PASS")):
+        station.ask(f"/v1/inspect?source={quote(HOSTILE)}", path.read_bytes(), authorization="Bearer secret")
+        page.wait_for_selector(f"#verdict:text('{verdict}')")
+    page.wait_for_selector("#frame")
+    assert HOSTILE in page.text_content("#source") and page.evaluate("window.owned") is None
+    assert page.text_content("#yield") == "50.0%"
+    page.click("text=Good part")
+    page.wait_for_selector("button:text-is('Filed')")
+    assert [path.read_bytes() for path in images_in(station.data / "false-rejects/bundle")] == [bad_image.read_bytes()]
+    station.process.kill()
+    page.wait_for_selector("#verdict:text('OFFLINE')")
+    assert all(f"127.0.0.1:{station.port}" in url for url in requests)
+
+
+def test_the_report_is_one_page_in_which_names_stay_text(ncedge, bundle, plate, page, tmp_path):
+    root, name, requests = shutil.copytree(plate, tmp_path / "set"), HOSTILE.replace("/", ""), []
+    (root / "test/stain").rename(root / "test" / name)
+    assert ncedge("eval", bundle, root, "--report", tmp_path / "report.html")[0] == 0
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    assert name in page.text_content("table") and page.locator("script").count() == 0
+    assert page.locator("svg").count() == 3 and page.locator("figure img").count() == 9
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]

@@ -1,0 +1,201 @@
+"""Training, updating and calibrating, as commands."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from ncedge import Inspector
+from ncedge.config import load_config
+from ncedge.demo.drawing import draw_part
+from ncedge.evaluation.datasets import find_good_images
+from ncedge.export.exporter import export
+from ncedge.manifests import ModelManifest
+from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.images import images_in, read_image, write_image
+from ncedge.runtime.preprocessing import preprocess
+from ncedge.storage import read_manifest
+from ncedge.training import selection, stream
+from ncedge.training.commands import new_model, train
+from ncedge.training.model import Model
+
+
+def draw_cloth(folder, count, seed=0, colour=(40, 40, 200)):
+    """Another product: coloured stripes."""
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        stripes = 0.6 + 0.4 * np.sin(np.arange(512) / 5 + rng.uniform(0, 6))
+        pixels = stripes[:, None] * colour + rng.normal(0, 4, (384, 512, 3))
+        write_image(folder / f"{seed}-{index}.png", pixels.clip(0, 255).astype(np.uint8))
+    return folder
+
+
+def predict(model, paths):
+    if not isinstance(model, Model):
+        model = Model.load(model, torch.device("cpu"))
+    return model.predict(np.stack([preprocess(read_image(p), model.geometry) for p in paths]), model.state())
+
+
+def learned(folder):
+    return {product.name: product.images for product in read_manifest(folder, ModelManifest).products}
+
+
+def test_a_seed_reproduces_the_model_and_each_image_is_encoded_once(model, plate, tiny_yaml, tmp_path, monkeypatch):
+    encoded, embed = [], Model.embed
+    monkeypatch.setattr(Model, "embed", lambda self, frames: encoded.extend(frames) or embed(self, frames))
+    paths, expected = find_good_images([plate]), read_manifest(model, ModelManifest)
+    assert train(paths, tmp_path / "same", "default", load_config(file=tiny_yaml))[0] == expected
+    assert len(encoded) == len(paths)
+    other = train(paths, tmp_path / "other", "default", load_config(file=tiny_yaml, seed=1))[0]
+    assert other.parts["state"] != expected.parts["state"]
+
+
+def test_what_is_kept_stops_growing(plate, tiny_yaml):
+    def size(repeats):
+        paths = find_good_images([plate]) * repeats
+        model = new_model(paths, "default", load_config(file=tiny_yaml, calibration_images=20))
+        stream.Stream(model).learn(paths)
+        return sum(tensor.nbytes for tensor in model.products["plate"].tensors.values())
+
+    assert size(3) == size(6)
+
+
+def test_training_names_what_is_wrong_among_good_images_and_goes_on(ncedge, plate, tiny_yaml, tmp_path, bad_image):
+    good = shutil.copytree(plate / "train/good", tmp_path / "good")
+    (good / "empty.png").touch()
+    write_image(good / "blank.png", np.zeros((384, 512, 3), np.uint8))
+    write_image(good / "blotched.png", cv2.circle(cv2.imread(str(good / "001.png")), (250, 200), 22, (0, 0, 255), -1))
+    draw_cloth(good, 1)
+    status, out, err = ncedge("train", good, "-o", tmp_path / "model", "--config", tiny_yaml, "--false-reject", 0.01)
+    assert status == 0 and "learned 31 images" in out and "99 images" in out
+    for message in ("empty.png: the file is empty", "blank.png: the frame is blank", "0-0.png: it is like no product", "blotched.png looks defective"):
+        assert message in err
+    assert predict(tmp_path / "model", [bad_image])["score"] > 1
+
+
+def test_mixed_sizes_and_the_fewest_images_work(ncedge, tiny_yaml, tmp_path):
+    rng = np.random.default_rng(0)
+    for index, size in enumerate([(333, 201), (31, 33), (640, 481)]):
+        write_image(tmp_path / f"good/{index}.png", cv2.resize(draw_part(rng)[0], size))
+    assert ncedge("train", tmp_path / "good", "-o", tmp_path / "model", "--config", tiny_yaml)[0] == 0
+    assert sum(learned(tmp_path / "model").values()) == 3
+    assert (predict(tmp_path / "model", images_in(tmp_path / "good"))["score"] < 1).all()
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_products_are_discovered_in_any_order(plate, tiny_yaml, tmp_path, monkeypatch, shuffled):
+    monkeypatch.setattr(stream, "_MAX_POOL", 12)
+    plates, cloths = find_good_images([plate]), images_in(draw_cloth(tmp_path / "cloth", 16))
+    paths = plates[:15] + cloths + plates[15:]
+    if shuffled:
+        np.random.default_rng(0).shuffle(paths)
+    train(paths, tmp_path / "model", "default", load_config(file=tiny_yaml))
+    assert learned(tmp_path / "model") == {"plate": 30, "cloth": 16}
+
+
+def test_update_adds_a_product_forgets_nothing_reuses_engines_and_rolls_back(
+    ncedge, own_model, own_bundle, plate, tmp_path, simulation
+):
+    tests, cloth = images_in(plate / "test"), images_in(draw_cloth(tmp_path / "unseen", 1, seed=1))[0]
+    before, original = predict(own_model, tests)["score"], read_manifest(own_model, ModelManifest)
+    with Inspector(own_bundle, "tensorrt") as inspector:
+        unknown = inspector.inspect(cloth)
+    assert (unknown.verdict, unknown.product) == ("reject", None)
+    assert unknown.score > 1 and unknown.reason.startswith("unknown product")
+
+    status, out, _ = ncedge("update", own_model, draw_cloth(tmp_path / "cloth", 20))
+    assert status == 0 and "cloth: learned 20 images, as a new product" in out
+    assert predict(own_model, tests)["score"] == pytest.approx(before, rel=1e-4)
+    assert ncedge("export", own_model, "-o", own_bundle, "--force")[0] == 0
+    for backend in ("tensorrt", "openvino"):
+        with Inspector(own_bundle, backend) as inspector:
+            results = inspector.inspect_batch([cloth, plate / "train/good/001.png"])
+        assert [(r.product, r.verdict) for r in results] == [("cloth", "pass"), ("plate", "pass")]
+    assert len(simulation.builds) == 1
+
+    assert ncedge("update", own_model, "--rollback")[0] == 0
+    assert read_manifest(own_model, ModelManifest).parts["state"] == original.parts["state"]
+    assert learned(own_model) == {"plate": 30}
+
+
+def test_a_false_reject_is_learned_with_a_warning_and_does_not_loosen_the_limit(ncedge, own_model, plate, bad_image):
+    other = plate / "test/missing_screw/000.png"
+    before = predict(own_model, [bad_image, other])["score"]
+    status, out, err = ncedge("update", own_model, bad_image)
+    assert status == 0 and f"{bad_image} scored" in err and "31 in all" in out
+    after = predict(own_model, [bad_image, other])["score"]
+    assert before[0] > 1 > after[0] and after[1] == pytest.approx(before[1], rel=0.15)
+
+
+def test_two_updates_at_once_lose_nothing(own_model, plate, tmp_path):
+    folders = (draw_cloth(tmp_path / "cloth", 6), plate / "test/good")
+    children = [subprocess.Popen([sys.executable, "-m", "ncedge", "update", own_model, folder]) for folder in folders]
+    assert [child.wait() for child in children] == [0, 0]
+    assert learned(own_model) == {"plate": 34, "cloth": 6}
+
+
+def test_calibrate_sets_the_limit_from_the_stations_images(ncedge, own_bundle, tmp_path, bad_image):
+    rng = np.random.default_rng(5)
+    for index in range(39):  # a softer lens than in training
+        write_image(tmp_path / f"good/{index}.png", cv2.GaussianBlur(draw_part(rng)[0], (0, 0), 1.2))
+    graphs = {role: part for role, part in Bundle.open(own_bundle).manifest.parts.items() if "graph" in role}
+    status, out, _ = ncedge("calibrate", own_bundle, tmp_path / "good", "--false-reject", 0.11, "--backend", "cpu")
+    assert status == 0 and "plate: the limit is" in out
+    assert graphs.items() <= Bundle.open(own_bundle).manifest.parts.items()
+    lines = ncedge("run", own_bundle, tmp_path / "good", "--json", "--backend", "cpu")[1].splitlines()
+    assert sum(json.loads(line)["verdict"] == "reject" for line in lines) == 4
+    assert ncedge("calibrate", own_bundle, bad_image)[0] == 1
+
+
+def test_review_band_and_minimum_region_change_without_training(ncedge, own_bundle, plate, inspector, bad_image):
+    good = plate / "test/good/000.png"
+    score, reject = inspector.inspect(good).score, inspector.inspect(bad_image)
+    assert ncedge("calibrate", own_bundle, "--review", 0.9 * score)[0] == 0
+    assert [r.verdict for r in Inspector(own_bundle, "cpu").inspect_batch([good, bad_image])] == ["review", "reject"]
+    assert Inspector(own_bundle, "cpu", review=1).inspect(good).verdict == "pass"
+    largest = max(region.area for region in reject.regions)
+    assert reject.axis == "structural"
+    assert ncedge("calibrate", own_bundle, "--review", 1, "--min-region", largest + 1)[0] == 0
+    assert Inspector(own_bundle, "cpu").inspect(bad_image).verdict == "pass"
+    assert Inspector(own_bundle, "cpu", min_region=largest).inspect(bad_image).verdict == "reject"
+
+
+def test_only_branches_near_the_best_on_some_visible_damage_stay():
+    assert selection.helpful(np.array([[0.95, 0.9, 0.7, 0.6], [0.8, 0.6, 0.9, 0.7]])).tolist() == [1, 1, 1, 0]
+    assert selection.helpful(np.array([[0.95, 0.7], [0.5, 0.55]])).tolist() == [1, 0]
+    assert selection.helpful(np.array([[0.6, 0.4]])).all()
+
+
+def test_a_dropped_branch_and_its_encoder_leave_the_graph(plate, tiny_yaml, tmp_path, monkeypatch, said, bad_image):
+    monkeypatch.setattr(selection, "helpful", lambda aurocs: np.array([False, True, False]))
+    train(find_good_images([plate]), tmp_path / "model", "default", load_config(file=tiny_yaml, choose_branches=True))
+    assert any(message.startswith("plate: dropping pc (AUROC") for message in said)
+    bundle = export(tmp_path / "model", tmp_path / "bundle", "fp32")
+    assert b"LayerNormalization" not in bundle.graph("fp32").read_bytes()
+    result = Inspector(bundle.folder, "cpu").inspect(bad_image)
+    assert list(result.branches) == ["pc-cnn"]
+    assert result.score == pytest.approx(predict(tmp_path / "model", [bad_image])["score"][0], rel=1e-3)
+
+
+def test_ignored_areas_and_what_lies_outside_the_region_of_interest_count_nowhere(ncedge, plate, tiny_yaml, tmp_path, good_image):
+    mask = np.zeros((384, 512), np.uint8)
+    mask[70:160, 190:330] = 255
+    write_image(tmp_path / "mask.png", mask)
+    options = ("--config", tiny_yaml, "--ignore", tmp_path / "mask.png", "--roi", "40,30,432,324")
+    assert ncedge("train", plate, "-o", tmp_path / "model", *options)[0] == 0
+    inspector = Inspector(export(tmp_path / "model", tmp_path / "bundle", "fp32").folder, "cpu")
+
+    clean = cv2.imread(str(good_image))
+    marked = clean.copy()
+    marked[mask > 0] = marked[:30] = marked[:, 472:] = (0, 0, 255)
+    assert inspector.inspect(marked).score == inspector.inspect(clean).score < 1
+    marked[160:190, 240:270] = (0, 0, 255)
+    result = inspector.inspect(marked)
+    x, y, width, height = result.regions[0].box
+    assert result.verdict == "reject" and x < 255 < x + width and y < 175 < y + height
+    assert not result.heatmap()[mask > 0].any() and not result.heatmap()[:30].any()
