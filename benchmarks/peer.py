@@ -70,9 +70,7 @@ def main():
     parser.add_argument("--maps", action="store_true")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    good = [
-        path for split in ("train", "validation") for path in sorted(args.dataset.glob(f"{split}/good/*"))
-    ]
+    good = [path for split in ("train", "validation") for path in sorted(args.dataset.glob(f"{split}/good/*"))]
 
     start = time.perf_counter()
     module = build(args.kind, len(good))

@@ -32,9 +32,7 @@ def load(runtime, artefact):
 
     session = onnxruntime.InferenceSession(artefact, providers=["CPUExecutionProvider"])
     name = session.get_inputs()[0].name
-    return lambda frame: session.run(None, {name: cv2.dnn.blobFromImage(frame, 1 / 255, swapRB=True)})[
-        0
-    ].item()
+    return lambda frame: session.run(None, {name: cv2.dnn.blobFromImage(frame, 1 / 255, swapRB=True)})[0].item()
 
 
 def main():

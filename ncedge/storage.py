@@ -90,8 +90,7 @@ def read_manifest(folder: Path, schema: type[M]) -> M:
     document = json.loads(path.read_bytes())
     if document.get("format") != schema.FORMAT:
         raise NcedgeError(
-            f"{path} has format {document.get('format')}, but this release reads format "
-            f"{schema.FORMAT}; upgrade ncedge"
+            f"{path} has format {document.get('format')}, but this release reads format {schema.FORMAT}; upgrade ncedge"
         )
     if document.pop("checksum", None) != json_digest(document):
         raise NcedgeError(f"{path} was altered: its checksum does not match")

@@ -1,5 +1,6 @@
 """Most tests run on tiny encoders with random weights, and every image is drawn by the tests."""
 
+import logging
 import shutil
 import sys
 from importlib.machinery import ModuleSpec
@@ -7,6 +8,8 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from types import SimpleNamespace
 
+import cv2
+import numpy as np
 import pytest
 import timm
 import torch
@@ -21,6 +24,7 @@ from ncedge.evaluation.datasets import find_good_images
 from ncedge.export.exporter import export
 from ncedge.models.weights import fetch
 from ncedge.runtime.backends import engines
+from ncedge.runtime.images import write_image
 from ncedge.training.commands import train
 from tests.simulation import gpu as simulated_gpu
 from tests.simulation import tensorrt as simulated_tensorrt
@@ -53,15 +57,24 @@ def tiny_yaml(workshop):
         "patches": 108,
         "background": 1,
         "choose_branches": False,
-        "branches": {"pc": {"rows": 512}, "pc-cnn": {"rows": 512}, "set-cnn": {"rows": 32}},
+        "branches": {"pc": {"rows": 512}, "pc-mid": None, "pc-cnn": {"rows": 512}, "set-cnn": {"rows": 32}},
     }
     (workshop / "tiny.yaml").write_text(yaml.safe_dump(tiny, sort_keys=False))
     return workshop / "tiny.yaml"
 
 
+def paint(pixels, x, y, seed=0):
+    """Add a 70-pixel square of confetti."""
+    confetti = 255 * np.random.default_rng(seed).integers(0, 2, (7, 7, 3), np.uint8)
+    pixels[y : y + 70, x : x + 70] = confetti.repeat(10, 0).repeat(10, 1)
+    return pixels
+
+
 @pytest.fixture(scope="session")
 def plate(workshop):
     draw_data_set(workshop / "plate", training=30, good=4, per_defect=1)
+    pixels = cv2.imread(str(workshop / "plate/test/good/001.png"))
+    write_image(workshop / "plate/test/paint/000.png", paint(pixels, 220, 170))
     return workshop / "plate"
 
 
@@ -72,7 +85,8 @@ def good_image(plate):
 
 @pytest.fixture(scope="session")
 def bad_image(plate):
-    return plate / "test/extra_nut/000.png"
+    """A defect so blatant that random weights see it."""
+    return plate / "test/paint/000.png"
 
 
 @pytest.fixture(scope="session")
@@ -135,8 +149,6 @@ def ncedge(capfd, monkeypatch):
 @pytest.fixture
 def said(monkeypatch):
     """The messages that ncedge logs."""
-    import logging
-
     messages = []
     handler = logging.Handler()
     handler.emit = lambda record: messages.append(record.getMessage())

@@ -55,9 +55,7 @@ def test_coreset_never_repeats_a_point_even_among_duplicates():
 
 @given(seeds)
 def test_memory_score_is_the_mean_of_the_top_percent_of_nearest_distances(seed):
-    branch = PatchMemory(
-        MemoryConfig(kind="memory", encoder="e", depths=[1], rows=64), GEOMETRY, torch.ones(10, 20)
-    )
+    branch = PatchMemory(MemoryConfig(kind="memory", encoder="e", depths=[1], rows=64), GEOMETRY, torch.ones(10, 20))
     learner, store, query = MemoryLearner(branch), {}, unit(randn(seed + 1, 1, 200, 16))
     learner.learn(store, *with_origins({"patches": unit(randn(seed, 3, 200, 16))}))
     found = branch({"patches": query}, take(learner.state(store, {}), None))
@@ -67,16 +65,14 @@ def test_memory_score_is_the_mean_of_the_top_percent_of_nearest_distances(seed):
 
 
 def test_an_image_is_scored_against_neither_itself_nor_its_neighbours_nor_its_twins():
-    branch = PatchMemory(
-        MemoryConfig(kind="memory", encoder="e", depths=[1], rows=8000), GEOMETRY, torch.ones(10, 20)
-    )
+    branch = PatchMemory(MemoryConfig(kind="memory", encoder="e", depths=[1], rows=8000), GEOMETRY, torch.ones(10, 20))
     patches, looks = unit(randn(0, 40, 200, 32)), unit(randn(1, 40, 64))
     patches[11], patches[30], looks[30] = patches[10], patches[10], looks[10]
     origin = origins_of(torch.arange(40), looks)
     learner, store, kinship = MemoryLearner(branch), {}, Kinship(origin)
     evidence = learner.learn(store, {"patches": patches, "origin": origin}, kinship) | {"origin": origin}
     scores = learner.held_out(store, {}, evidence, kinship)
-    assert scores[10] == pytest.approx(scores.median(), rel=0.05)
+    assert scores[10].item() == pytest.approx(scores.median().item(), rel=0.05)
     assert scores == pytest.approx(
         learner.held_out(store, {}, {"patches": patches, "origin": origin}, kinship), abs=1e-3
     )
@@ -99,17 +95,13 @@ def test_set_score_is_the_whitened_distance_between_projection_histograms(images
     *good, query = map(histogram, elements)
     precision = ShrunkCovariance(shrinkage=0.1).fit(good).precision_
     found = branch({"elements": elements[-1:]}, take(learner.state(store, {}), None))
-    assert found["raw"].item() == pytest.approx(
-        cdist([query], good, "mahalanobis", VI=precision).min(), rel=1e-3
-    )
+    assert found["raw"].item() == pytest.approx(cdist([query], good, "mahalanobis", VI=precision).min(), rel=1e-3)
 
 
 @given(seeds)
 def test_count_score_is_the_reliability_weighted_deviation(seed):
     concepts = [{"name": name, "image": "x", "box": (0, 0, 1, 1), "extent": (0.2, 0.2)} for name in "ab"]
-    branch = Counting(
-        CountConfig(kind="count", encoder="e", concepts=concepts), GEOMETRY, torch.ones(10, 20), None
-    )
+    branch = Counting(CountConfig(kind="count", encoder="e", concepts=concepts), GEOMETRY, torch.ones(10, 20), None)
     *good, query = randn(seed, 21, 2, 8).sigmoid().sort(descending=True).values
     state = CountLearner(branch, GEOMETRY, None).state({}, {"ranked": torch.stack(good)})
     expected = 0
@@ -144,16 +136,17 @@ def test_the_papers_calibration_divides_by_the_99th_percentile():
 def test_matched_medians_put_unlike_branches_on_one_scale():
     raw = np.exp(np.random.default_rng(0).normal(0, [0.05, 0.3], (300, 2)))
     calibration = calibrate(raw, np.zeros(2) + 0.1, np.ones(2), FusionConfig(quantile=0.9, median=0.8), 0.05)
-    assert pytest.approx(
-        np.array([[0.8, 1]] * 2), abs=1e-3
-    ) == np.quantile(calibration.branches(raw), [0.5, 0.9], axis=0).T
+    assert (
+        pytest.approx(np.array([[0.8, 1]] * 2), abs=1e-3)
+        == np.quantile(calibration.branches(raw), [0.5, 0.9], axis=0).T
+    )
 
 
 @pytest.mark.parametrize(("images", "rate"), [(19, 0.05), (60, 0.05), (300, 0.01), (30, 0.01)])
 def test_the_limit_rejects_the_share_that_was_asked_for(images, rate):
     samples = np.random.default_rng(0).exponential(size=(3000, images))
     achieved = np.mean([math.exp(-upper_limit(scores, rate)) for scores in samples])
-    assert achieved == pytest.approx(rate, rel=0.25)
+    assert achieved == pytest.approx(rate, rel=0.15 if rate * (images + 1) >= 1 else 0.5)  # else extrapolated
 
 
 def test_users_are_told_what_their_images_support():

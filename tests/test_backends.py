@@ -42,9 +42,7 @@ def test_scores_are_pytorchs(backend, precision, own_bundle, pytorch_scores):
         assert inspector.backend == backend
         assert precision == "auto" or inspector.precision == "fp32"
         for path, expected in pytorch_scores.items():
-            assert inspector.inspect(path).score == pytest.approx(
-                expected, rel=TOLERANCE[inspector.precision]
-            )
+            assert inspector.inspect(path).score == pytest.approx(expected, rel=TOLERANCE[inspector.precision])
 
 
 def test_threads_get_their_own_results(backend, own_bundle, pytorch_scores):
@@ -117,6 +115,4 @@ def test_cuda_is_refused_when_onnx_runtime_hands_back_the_cpu(bundle, monkeypatc
 def test_pytorch_on_cuda_agrees_with_the_cpu(model, pytorch_scores):
     loaded = Model.load(model, pick_device("cuda"))
     frames = np.stack([preprocess(read_image(path), loaded.geometry) for path in pytorch_scores])
-    assert loaded.predict(frames, loaded.state())["score"] == pytest.approx(
-        [*pytorch_scores.values()], rel=1e-3
-    )
+    assert loaded.predict(frames, loaded.state())["score"] == pytest.approx([*pytorch_scores.values()], rel=1e-3)

@@ -28,7 +28,19 @@ def test_run_prints_the_result_record_and_goes_on_after_an_error(ncedge, bundle,
     status, out, _ = ncedge("run", bundle, good_image, broken, bad_image, "--json")
     good, error, bad = records = [json.loads(line) for line in out.splitlines()]
     assert status == 1 and [record["verdict"] for record in records] == ["pass", "error", "reject"]
-    fields = {"source", "verdict", "score", "branches", "axis", "reason", "product", "regions", "counts", "instances", "latency_ms"}
+    fields = {
+        "source",
+        "verdict",
+        "score",
+        "branches",
+        "axis",
+        "reason",
+        "product",
+        "regions",
+        "counts",
+        "instances",
+        "latency_ms",
+    }
     assert all(set(record) == fields for record in records)
     assert (good["source"], good["regions"], good["product"]) == (str(good_image), [], "plate")
     assert error["score"] is None and "not an image" in error["reason"]
@@ -37,8 +49,8 @@ def test_run_prints_the_result_record_and_goes_on_after_an_error(ncedge, bundle,
 
 def test_rejects_are_no_failure_and_overlays_keep_equal_names_apart(ncedge, bundle, plate, tmp_path):
     status, out, err = ncedge("run", bundle, plate / "test", "--overlays", tmp_path / "out")
-    assert status == 0 and len(out.splitlines()) == 10 and "reject" in err
-    assert len(list(tmp_path.glob("out/*/00?.png.overlay.jpg"))) == 9
+    assert status == 0 and len(out.splitlines()) == 11 and "reject" in err
+    assert len(list(tmp_path.glob("out/*/00?.png.overlay.jpg"))) == 10
 
 
 def test_a_file_name_cannot_control_the_terminal(ncedge, bundle, good_image, tmp_path):
@@ -54,6 +66,10 @@ def test_bench_reports_every_stage_and_enforces_a_budget(ncedge, bundle, plate):
     assert 0 < record["p50_ms"] <= record["p95_ms"] <= record["p99_ms"] <= record["max_ms"]
     status, _, err = ncedge("bench", bundle, plate / "test", "--runs", 2, "--budget", 0)
     assert status == 1 and "over the budget" in err
+
+
+def test_bench_can_time_the_pytorch_model(ncedge, bundle, model):
+    assert json.loads(ncedge("bench", bundle, "--pytorch", model, "--json", "--runs", 2)[1])["backend"] == "torch"
 
 
 def test_a_station_needs_no_pytorch(bundle, model, plate, own_bundle, tmp_path):
@@ -110,7 +126,9 @@ for arguments in json.loads(sys.argv[1]):
         ("demo {junk}", 1, "in use"),
     ],
 )
-def test_a_mistake_gives_one_clear_message(ncedge, tmp_path, plate, good_image, tiny_yaml, model, bundle, command, status, message):
+def test_a_mistake_gives_one_clear_message(
+    ncedge, tmp_path, plate, good_image, tiny_yaml, model, bundle, command, status, message
+):
     for folder in ("empty", "junk"):
         (tmp_path / folder).mkdir()
     (tmp_path / "junk/a.png").write_text("no image")

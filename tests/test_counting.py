@@ -1,6 +1,5 @@
 """Text-prompted counters: SAM3's architecture with random weights, and OWL-ViT with real ones."""
 
-import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,12 +23,20 @@ OWL = "google/owlvit-base-patch32"
 def tiny_sam3(workshop):
     torch.manual_seed(0)
     small = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
-    backbone = small | {"num_hidden_layers": 2, "image_size": 112, "window_size": 4, "global_attn_indexes": [1], "pretrain_image_size": 56}
+    backbone = small | {
+        "model_type": "sam3_vit_model",
+        "num_hidden_layers": 2,
+        "image_size": 112,
+        "window_size": 4,
+        "global_attn_indexes": [1],
+        "pretrain_image_size": 56,
+    }
     letters = [*"abcdefghijklmnopqrstuvwxyz"]
     words = [*letters, *(f"{letter}</w>" for letter in letters), "<|startoftext|>", "<|endoftext|>"]
     config = Sam3Config(
         vision_config={"backbone_config": backbone, "fpn_hidden_size": 32},
-        text_config=small | {"num_hidden_layers": 1, "vocab_size": len(words), "projection_dim": 32, "max_position_embeddings": 32},
+        text_config=small
+        | {"num_hidden_layers": 1, "vocab_size": len(words), "projection_dim": 32, "max_position_embeddings": 32},
         geometry_encoder_config=small | {"num_layers": 1},
         detr_encoder_config=small | {"num_layers": 1},
         detr_decoder_config=small | {"num_layers": 2, "num_queries": 12},
@@ -43,7 +50,9 @@ def tiny_sam3(workshop):
     return workshop / "sam3"
 
 
-def test_sam3_exports_without_its_text_encoder_and_builds(ncedge, plate, tiny_yaml, tiny_sam3, tmp_path, monkeypatch, good_image):
+def test_sam3_exports_without_its_text_encoder_and_builds(
+    ncedge, plate, tiny_yaml, tiny_sam3, tmp_path, monkeypatch, good_image
+):
     monkeypatch.setattr(Sam3Counter, "least_confidence", 0)
     counts = ("--count", "screw", "--count", "hex nut", "--counter", tiny_sam3)
     assert ncedge("train", plate / "test/good", "-o", tmp_path / "model", "--config", tiny_yaml, *counts)[0] == 0
@@ -77,7 +86,9 @@ def test_owl_gives_the_librarys_own_confidences(good_image):
     pixels = torch.from_numpy(np.ascontiguousarray(read_image(good_image)[..., ::-1])).permute(2, 0, 1)[None].float()
     counter = OwlCounter(folder, ["screw", "giraffe"])
     found = counter.embed(pixels, None)["confidences"][0, :, 0]
-    text = AutoTokenizer.from_pretrained(folder)(["a photo of a screw", "a photo of a giraffe"], padding=True, return_tensors="pt")
+    text = AutoTokenizer.from_pretrained(folder)(
+        ["a photo of a screw", "a photo of a giraffe"], padding=True, return_tensors="pt"
+    )
     expected = OwlViTForObjectDetection.from_pretrained(folder)(pixel_values=counter._input(pixels), **text)
     assert found == pytest.approx(expected.logits[0].sigmoid().amax(0), rel=1e-3)
     assert found[0] > counter.least_confidence > found[1]

@@ -40,12 +40,8 @@ def test_pixel_metrics_match_the_references():
         tally.add(scores, mask)
 
     labelled = [ndimage.label(mask, np.ones((3, 3))) for mask in masks]
-    regions = [
-        m[labels == n + 1] for m, (labels, count) in zip(maps, labelled, strict=True) for n in range(count)
-    ]
-    curve = [
-        ((maps[~masks] > t).mean(), np.mean([(r > t).mean() for r in regions])) for t in np.unique(maps)[::-1]
-    ]
+    regions = [m[labels == n + 1] for m, (labels, count) in zip(maps, labelled, strict=True) for n in range(count)]
+    curve = [((maps[~masks] > t).mean(), np.mean([(r > t).mean() for r in regions])) for t in np.unique(maps)[::-1]]
     assert tally.metrics() == pytest.approx(
         {
             "pixel_auroc": roc_auc_score(masks.ravel(), maps.ravel()),
@@ -88,7 +84,7 @@ def test_every_layout_gives_the_same_metrics(layout, plate, inspector, tmp_path)
 
 def test_plain_folders_and_errors_are_counted(ncedge, bundle, plate, tmp_path):
     shutil.copytree(plate / "train/good", tmp_path / "set/Good")
-    shutil.copytree(plate / "test/extra_nut", tmp_path / "set/bad")
+    shutil.copytree(plate / "test/paint", tmp_path / "set/bad")
     (tmp_path / "set/bad/broken.png").write_bytes(b"")
     status, out, err = ncedge("eval", bundle, tmp_path / "set", "--json")
     expected = {
@@ -101,7 +97,7 @@ def test_plain_folders_and_errors_are_counted(ncedge, bundle, plate, tmp_path):
         "escapes": 0,
     }
     assert status == 1 and "broken.png" in err
-    assert json.loads(out).items() >= expected.items()
+    assert {key: json.loads(out)[key] for key in expected} == expected
 
 
 def test_training_reads_only_the_good_folders_of_a_data_set(plate, tmp_path):

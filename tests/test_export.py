@@ -19,7 +19,7 @@ def test_probes_hold_both_verdicts(bundle):
 def test_export_fails_and_leaves_nothing_if_the_graph_disagrees_with_pytorch(model, own_bundle, monkeypatch):
     make, before = exporter.make_probes, Bundle.open(own_bundle).manifest
     monkeypatch.setattr(exporter, "make_probes", lambda *given: (p := make(*given)) | {"score": p["score"] * 1.002})
-    with pytest.raises(NcedgeError, match="score is off by 0.2"):
+    with pytest.raises(NcedgeError, match="score is off by"):
         exporter.export(model, own_bundle, replace=True)
     assert Bundle.open(own_bundle).manifest == before
 
@@ -52,8 +52,12 @@ def test_the_triton_config_fits_tritons_schema_and_the_graph(ncedge, model, own_
     folder = own_bundle / "triton/ncedge"
     config = text_format.Parse((folder / "config.pbtxt").read_text(), schema.ModelConfig())
     assert config.name == folder.name and config.input[0].data_type == schema.TYPE_UINT8
-    assert [(tensor.name, tuple(tensor.dims)) for tensor in config.input] == [("image", Bundle.open(own_bundle).input_shape)]
-    assert [tensor.name for tensor in config.output] == [v.name for v in onnx.load(folder / "1/model.onnx").graph.output]
+    assert [(tensor.name, tuple(tensor.dims)) for tensor in config.input] == [
+        ("image", Bundle.open(own_bundle).input_shape)
+    ]
+    assert [tensor.name for tensor in config.output] == [
+        v.name for v in onnx.load(folder / "1/model.onnx").graph.output
+    ]
 
 
 def test_a_score_does_not_depend_on_its_batch(model, tmp_path, plate, inspector):

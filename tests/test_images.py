@@ -53,9 +53,7 @@ def test_one_picture_scores_the_same_in_every_format_and_mode(inspector, bad_ima
 def test_deep_images_get_one_scale_from_training(good_image, tmp_path, suffix, bits, colour):
     shallow = cv2.imread(str(good_image), colour)
     for name, pixels in (("bright", shallow), ("dark", shallow // 8)):
-        cv2.imwrite(
-            str(tmp_path / f"{name}{suffix}"), np.rint(pixels * ((2**bits - 1) / 255)).astype(np.uint16)
-        )
+        cv2.imwrite(str(tmp_path / f"{name}{suffix}"), np.rint(pixels * ((2**bits - 1) / 255)).astype(np.uint16))
     geometry = Survey([tmp_path / f"bright{suffix}"]).geometry(load_config(), 14)
     assert geometry.bit_depth == bits
     for name, pixels in (("bright", shallow), ("dark", shallow // 8)):
@@ -80,9 +78,7 @@ def test_odd_names_are_read_and_clutter_is_passed_over(inspector, good_image, tm
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(good_image, tmp_path / name)
     found = images_in(tmp_path)
-    assert found[:2] == [tmp_path / "9.png", tmp_path / "10.PNG"] and set(found) == {
-        tmp_path / name for name in names
-    }
+    assert found[:2] == [tmp_path / "9.png", tmp_path / "10.PNG"] and set(found) == {tmp_path / name for name in names}
     assert {inspector.inspect(path).score for path in found} == {inspector.inspect(good_image).score}
 
 
@@ -140,9 +136,7 @@ def test_a_huge_image_is_refused_under_a_memory_cap(tmp_path, side):
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    (tmp_path / "huge.png").write_bytes(
-        b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(bytes(9999)))
-    )
+    (tmp_path / "huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(bytes(9999))))
     program = (
         "import resource, pathlib; resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30));"
         "from ncedge.runtime.images import read_image; read_image(pathlib.Path('huge.png'))"
@@ -162,16 +156,10 @@ FOCUS = Focus(source=(0.25, 0.75, 0.0, 0.5), input=(14, 98, 0, 84))
     st.sampled_from([None, FOCUS]),
     st.sampled_from([None, (50, 20, 500, 400)]),
 )
-def test_a_spot_anywhere_survives_resizing_and_maps_back_to_its_place(
-    width, height, across, down, focus, roi
-):
+def test_a_spot_anywhere_survives_resizing_and_maps_back_to_its_place(width, height, across, down, focus, roi):
     geometry = Geometry(size=(112, 112), tile=(112, 112), patch=14, focus=focus, roi=roi)
     left, top, w, h = roi or (0, 0, width, height)
-    x, y, pixels = (
-        left + int(across * (w - 40)),
-        top + int(down * (h - 40)),
-        np.zeros((height, width), np.uint8),
-    )
+    x, y, pixels = (left + int(across * (w - 40)), top + int(down * (h - 40)), np.zeros((height, width), np.uint8))
     pixels[y : y + 40, x : x + 40] = 255
     values = preprocess(pixels, geometry)[..., 0].astype(np.float32)
     anomaly = AnomalyMap(2 * values / values.max(), geometry, pixels.shape)
@@ -184,8 +172,7 @@ def test_a_spot_anywhere_survives_resizing_and_maps_back_to_its_place(
 def test_a_region_of_interest_outside_the_frame_is_an_error():
     with pytest.raises(ImageError, match="outside this 64×48 frame"):
         preprocess(
-            np.eye(48, 64, dtype=np.uint8),
-            Geometry(size=(28, 28), tile=(28, 28), patch=14, roi=(40, 0, 30, 30)),
+            np.eye(48, 64, dtype=np.uint8), Geometry(size=(28, 28), tile=(28, 28), patch=14, roi=(40, 0, 30, 30))
         )
 
 
@@ -196,8 +183,7 @@ def test_the_input_follows_the_aspect_ratio_and_favours_a_small_part(tmp_path):
     cv2.imwrite(str(tmp_path / "texture.png"), texture)
     cv2.imwrite(str(tmp_path / "scene.png"), scene)
     wide, focused = (
-        Survey([tmp_path / f"{name}.png"]).geometry(load_config(patches=400), 14)
-        for name in ("texture", "scene")
+        Survey([tmp_path / f"{name}.png"]).geometry(load_config(patches=400), 14) for name in ("texture", "scene")
     )
     assert (wide.grid, wide.focus) == ((10, 40), None)
     assert focused.focus.source == pytest.approx((0.375, 0.75, 0.25, 0.625), abs=0.04)

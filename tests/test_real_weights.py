@@ -36,7 +36,10 @@ def test_the_demo_rejects_each_defect_for_the_right_reason(ncedge, tmp_path):
         result = json.loads(line)
         kind = result["source"].split("/")[-2]
         axis, screws, nuts = EXPECTED[kind]
-        assert result["counts"] == {"screw": {"observed": screws, "expected": 4}, "nut": {"observed": nuts, "expected": 2}}
+        assert result["counts"] == {
+            "screw": {"observed": screws, "expected": 4},
+            "nut": {"observed": nuts, "expected": 2},
+        }
         assert len(result["instances"]["screw"]) == screws
         if kind == "good":
             false_rejects += result["verdict"] != "pass"
@@ -68,7 +71,10 @@ def test_an_8_pixel_spot_is_found_on_a_seam_and_in_the_last_column(tmp_path, siz
     inspector = Inspector(export(tmp_path / "model", tmp_path / "bundle", "fp32").folder)
 
     tiling = Tiling(geometry, geometry.patch)
-    seam = [round(spans[0][2] * geometry.patch * size[axis] / geometry.size[axis]) - 4 for axis, spans in enumerate((tiling.columns, tiling.rows))]
+    seam = [
+        round(spans[0][2] * geometry.patch * size[axis] / geometry.size[axis]) - 4
+        for axis, spans in enumerate((tiling.columns, tiling.rows))
+    ]
     assert inspector.inspect(sheet()).verdict == "pass"
     for x, y in (seam, (width - 8, height // 2)):
         spotted = sheet()

@@ -16,7 +16,9 @@ from ncedge.station.drift import WINDOW, Drift
 from tests.test_station import camera, eventually, free_port
 
 
-def test_every_frame_of_a_video_is_inspected_and_truncation_is_an_error(ncedge, bundle, good_image, bad_image, tmp_path):
+def test_every_frame_of_a_video_is_inspected_and_truncation_is_an_error(
+    ncedge, bundle, good_image, bad_image, tmp_path
+):
     writer = cv2.VideoWriter(str(video := tmp_path / "line.avi"), cv2.VideoWriter_fourcc(*"FFV1"), 10, (512, 384))
     for path in [good_image, bad_image] * 4:
         writer.write(cv2.imread(str(path)))
@@ -44,7 +46,10 @@ def test_a_watched_file_is_read_once_it_is_complete(good_image, tmp_path):
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_a_count_of_the_rest(good_image):
-    with camera(port := free_port(), [good_image]), closing(iter(source := Camera(f"http://127.0.0.1:{port}/", 10))) as frames:
+    with (
+        camera(port := free_port(), [good_image]),
+        closing(iter(source := Camera(f"http://127.0.0.1:{port}/", 10))) as frames,
+    ):
         first = next(frames)
         eventually(lambda: source.dropped >= 3)
         numbers = [int(frame.source.rpartition("#")[2]) for frame in (first, next(frames))]

@@ -51,7 +51,9 @@ class Client:
 
     def ask(self, path, body=None, **headers):
         connection = HTTPConnection("127.0.0.1", self.port, timeout=30)
-        connection.request("GET" if body is None else "POST", path, body, {k.replace("_", "-"): v for k, v in headers.items()})
+        connection.request(
+            "GET" if body is None else "POST", path, body, {k.replace("_", "-"): v for k, v in headers.items()}
+        )
         response = connection.getresponse()
         content = response.read()
         connection.close()
@@ -71,7 +73,9 @@ def serve(own_bundle, tmp_path):
     def start(*options):
         port, data = free_port(), tmp_path / "data"
         command = ["serve", own_bundle, "--port", port, "--data", data, "--backend", "cpu", *options]
-        processes.append(subprocess.Popen([sys.executable, "-m", "ncedge", *map(str, command)], stderr=subprocess.PIPE, text=True))
+        processes.append(
+            subprocess.Popen([sys.executable, "-m", "ncedge", *map(str, command)], stderr=subprocess.PIPE, text=True)
+        )
         client = Client(processes[-1], port, data)
         eventually(lambda: client.process.poll() is not None or client.ask("/health"))
         return client
@@ -102,11 +106,15 @@ def test_answers_equal_run_even_with_eight_clients_reloads_and_a_kill(serve, nce
         code, refusal = station.ask("/v1/bundles/bundle/reload", b"")
         assert code == 409 and "truncated or altered" in refusal["detail"]
         answers = [*answers, station.inspect(paths[0])]
-    assert [(code, timeless(record)) for code, record in answers] == [(200, timeless(json.loads(line))) for line in lines * 12 + lines[:1]]
+    assert [(code, timeless(record)) for code, record in answers] == [
+        (200, timeless(json.loads(line))) for line in lines * 12 + lines[:1]
+    ]
     station.process.kill()
     station.process.wait()
     rows = recorded(ncedge, station)
-    assert sorted((row["source"], float(row["score"])) for row in rows) == sorted((r["source"], r["score"]) for _, r in answers)
+    assert sorted((row["source"], float(row["score"])) for row in rows) == sorted(
+        (r["source"], r["score"]) for _, r in answers
+    )
 
 
 def test_bad_requests_are_refused_and_survived(serve, good_image, bundle, tmp_path):
@@ -129,7 +137,13 @@ def test_bad_requests_are_refused_and_survived(serve, good_image, bundle, tmp_pa
 
 def test_a_token_guards_everything_but_health_and_the_empty_page(serve):
     station = serve("--token", "secret")
-    assert [station.ask(path)[0] for path in ("/", "/health", "/v1/status", "/metrics", "/v1/record.csv")] == [200, 200, 401, 401, 401]
+    assert [station.ask(path)[0] for path in ("/", "/health", "/v1/status", "/metrics", "/v1/record.csv")] == [
+        200,
+        200,
+        401,
+        401,
+        401,
+    ]
     assert station.ask("/v1/inspect", b"x", authorization="Bearer wrong")[0] == 401
     assert station.ask("/v1/status", authorization="Bearer secret")[0] == 200
 
@@ -167,8 +181,12 @@ def camera(port, picture):
             self.end_headers()
             with suppress(ConnectionError):
                 while not stopped.wait(0.02):
-                    jpeg = cv2.imencode(".jpg", cv2.imread(str(picture[0])), [cv2.IMWRITE_JPEG_QUALITY, 98])[1].tobytes()
-                    self.wfile.write(b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg))
+                    jpeg = cv2.imencode(".jpg", cv2.imread(str(picture[0])), [cv2.IMWRITE_JPEG_QUALITY, 98])[
+                        1
+                    ].tobytes()
+                    self.wfile.write(
+                        b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)
+                    )
 
     with ThreadingHTTPServer(("127.0.0.1", port), Stream) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -197,8 +215,12 @@ class Plc:
 def test_a_plc_gets_one_verdict_per_trigger_and_never_a_pass_from_a_lost_camera(serve, good_image, bad_image):
     plc, port, picture = Plc(), free_port(), [good_image]
     with camera(port, picture):
-        station = serve("--source", f"http://me:secret@127.0.0.1:{port}/", "--modbus", plc.port, "--stall", 1, "--hold", 60)
-        first = eventually(lambda: (found := plc.cycle(1 + plc.read()["trigger"]))["verdict"] == VERDICTS["pass"] and found)
+        station = serve(
+            "--source", f"http://me:secret@127.0.0.1:{port}/", "--modbus", plc.port, "--stall", 1, "--hold", 60
+        )
+        first = eventually(
+            lambda: (found := plc.cycle(1 + plc.read()["trigger"]))["verdict"] == VERDICTS["pass"] and found
+        )
         assert (first["busy"], first["fault"]) == (0, 0) and first["score"] < 1000
         assert plc.write(1, register=3) != 0  # the verdict is not the PLC's to write
         picture[0] = bad_image
@@ -239,9 +261,11 @@ def broker(port):
     messages, listener = {}, Client(CallbackAPIVersion.VERSION2)
     process = subprocess.Popen([program("mosquitto"), "-p", str(port)], stderr=subprocess.DEVNULL)
     try:
-        listener.on_message = lambda _client, _data, message: messages.update({message.topic: json.loads(message.payload)})
+        listener.on_message = lambda _client, _data, message: messages.update(
+            {message.topic: json.loads(message.payload)}
+        )
+        listener.on_connect = lambda *_: listener.subscribe("line/#")
         eventually(lambda: listener.connect("127.0.0.1", port) == 0)
-        listener.subscribe("line/#")
         listener.loop_start()
         yield messages
     finally:
@@ -302,5 +326,5 @@ def test_the_report_is_one_page_in_which_names_stay_text(ncedge, bundle, plate, 
     page.on("request", lambda request: requests.append(request.url))
     page.goto((tmp_path / "report.html").as_uri())
     assert name in page.text_content("table") and page.locator("script").count() == 0
-    assert page.locator("svg").count() == 3 and page.locator("figure img").count() == 9
+    assert page.locator("svg").count() == 3 and page.locator("figure img").count() == 10
     assert [url for url in requests if not url.startswith("data:")] == [page.url]

@@ -40,7 +40,10 @@ def test_a_damaged_model_is_refused_by_name(own_model):
     ("edit", "message"),
     [
         (lambda manifest: manifest.update(format=2), "format 2.*upgrade"),
-        (lambda manifest: manifest["parts"]["state"].update(path="../state-0123456789ab.safetensors"), "parts.state.path"),
+        (
+            lambda manifest: manifest["parts"]["state"].update(path="../state-0123456789ab.safetensors"),
+            "parts.state.path",
+        ),
         (lambda manifest: manifest["parts"]["state"].update(path="/state-0123456789ab"), "parts.state.path"),
     ],
 )
@@ -62,7 +65,11 @@ def test_a_link_out_of_the_folder_is_refused(own_bundle, tmp_path):
 def test_output_replaces_only_our_own_folder_and_only_when_asked(ncedge, plate, tiny_yaml, own_model, own_bundle):
     (own_model / "notes.txt").write_text("mine")
     arguments = ("train", plate / "test/good", "--config", tiny_yaml, "-o")
-    for folder, options, message in [(own_model, (), "--force"), (own_bundle, ("--force",), "not an ncedge model"), (plate, ("--force",), "not an ncedge model")]:
+    for folder, options, message in [
+        (own_model, (), "--force"),
+        (own_bundle, ("--force",), "not an ncedge model"),
+        (plate, ("--force",), "not an ncedge model"),
+    ]:
         before = contents(folder)
         status, _, err = ncedge(*arguments, folder, *options)
         assert status == 1 and message in err and contents(folder) == before
@@ -72,9 +79,16 @@ def test_output_replaces_only_our_own_folder_and_only_when_asked(ncedge, plate, 
 
 
 @pytest.mark.parametrize(
-    "failure", [OSError(errno.ENOSPC, "No space left on device"), OSError(errno.EROFS, "Read-only file system"), KeyboardInterrupt()]
+    "failure",
+    [
+        OSError(errno.ENOSPC, "No space left on device"),
+        OSError(errno.EROFS, "Read-only file system"),
+        KeyboardInterrupt(),
+    ],
 )
-def test_a_failed_write_leaves_nothing_behind(ncedge, plate, tiny_yaml, own_model, own_bundle, tmp_path, monkeypatch, failure):
+def test_a_failed_write_leaves_nothing_behind(
+    ncedge, plate, tiny_yaml, own_model, own_bundle, tmp_path, monkeypatch, failure
+):
     def write_half(path, data):
         with path.open("wb") as file:
             file.write(data[: len(data) // 2])

@@ -27,12 +27,7 @@ def test_without_cuda_graphs_it_is_one_upload_and_one_download(simulation, own_b
     with Inspector(own_bundle, "tensorrt") as inspector:
         simulation.gpu.calls.clear()
         assert inspector.inspect(good_image).verdict == "pass"
-        assert simulation.gpu.calls[1:] == [
-            "memcpy_htod_async",
-            "execute",
-            "memcpy_dtoh_async",
-            "synchronize",
-        ]
+        assert simulation.gpu.calls[1:] == ["memcpy_htod_async", "execute", "memcpy_dtoh_async", "synchronize"]
         simulation.faults["refuse"] = True
         assert "could not run the engine" in inspector.inspect(good_image).reason
     assert any("without a CUDA graph" in message for message in said)
@@ -53,7 +48,7 @@ def test_an_engine_that_writes_nothing_does_not_repeat_a_pass(simulation, own_bu
 
 def test_a_wrong_fp16_engine_gives_way_to_fp32(simulation, own_bundle, said):
     simulation.faults["tamper"] = lambda graph, out: out.update(
-        score=out["score"] * (1 - 0.2 * ("fp16" in graph))
+        score=out["score"] * (1 - 0.2 * ("graph-fp16" in graph))
     )
     with Inspector(own_bundle, "tensorrt") as inspector:
         assert inspector.precision == "fp32"
@@ -99,10 +94,7 @@ def public(thing):
 
 def test_every_simulated_tensorrt_name_is_real():
     """The runner can use only names that the simulation has."""
-    real, simulated = (
-        pytest.importorskip("tensorrt_rtx"),
-        simulated_tensorrt.tensorrt(simulated_gpu.Gpu(), {}),
-    )
+    real, simulated = (pytest.importorskip("tensorrt_rtx"), simulated_tensorrt.tensorrt(simulated_gpu.Gpu(), {}))
     for name in public(simulated):
         members = public(getattr(simulated, name)) if inspect.isclass(getattr(simulated, name)) else []
         assert hasattr(real, name)
@@ -111,9 +103,7 @@ def test_every_simulated_tensorrt_name_is_real():
 
 def test_every_simulated_cuda_graph_name_is_real():
     real = pytest.importorskip("cuda.bindings.driver")
-    assert [
-        name for name in public(simulated_gpu.cuda_bindings(simulated_gpu.Gpu())) if not hasattr(real, name)
-    ] == []
+    assert [name for name in public(simulated_gpu.cuda_bindings(simulated_gpu.Gpu())) if not hasattr(real, name)] == []
     assert real.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 
 
@@ -152,9 +142,7 @@ def test_the_timing_cache_calls_of_standard_tensorrt_exist():
 )
 def test_operators_that_a_jetson_lacks_are_refused(node, problem):
     image = helper.make_tensor_value_info("image", TensorProto.UINT8, [1])
-    graph = helper.make_model(
-        helper.make_graph([node], "g", [image], []), opset_imports=[helper.make_opsetid("", 18)]
-    )
+    graph = helper.make_model(helper.make_graph([node], "g", [image], []), opset_imports=[helper.make_opsetid("", 18)])
     with pytest.raises(NcedgeError, match=problem):
         check_operators(graph)
 

@@ -12,9 +12,7 @@ from ncedge.errors import NcedgeError, require
 
 
 def info(
-    folder: Annotated[
-        Path | None, Argument(metavar="[MODEL|BUNDLE]", help="Leave out for this machine.")
-    ] = None,
+    folder: Annotated[Path | None, Argument(metavar="[MODEL|BUNDLE]", help="Leave out for this machine.")] = None,
     json: Json = False,
 ) -> None:
     """Describe a model or a bundle, or say what this machine can run."""
@@ -45,9 +43,7 @@ def _describe_machine(json: bool) -> None:
         print_json({"ncedge": __version__, **records, "presets": list(PRESETS)})
         return
     print(f"ncedge {__version__}, with the presets {', '.join(PRESETS)}")
-    print_table(
-        (n, "yes" if able else "no", why) for found in groups.values() for n, (able, why) in found.items()
-    )
+    print_table((n, "yes" if able else "no", why) for found in groups.values() for n, (able, why) in found.items())
 
 
 def _describe_folder(folder: Path, json: bool) -> None:
@@ -60,25 +56,17 @@ def _describe_folder(folder: Path, json: bool) -> None:
     if json:
         print_json(manifest.document() | {"checksum": manifest.checksum, "engines": engines})
         return
-    geometry, size = (
-        manifest.geometry,
-        sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()),
-    )
+    geometry, size = (manifest.geometry, sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()))
     tiles = "" if geometry.tile == geometry.size else ", in tiles of {}×{}".format(*geometry.tile)
     rows = [
         ("kind", f"{manifest.KIND}, format {manifest.FORMAT}, written by ncedge {manifest.ncedge}"),
         ("checksum", f"{manifest.checksum[:12]}, {size / 1e6:.0f} MB, intact"),
         ("preset", manifest.preset),
-        (
-            "input",
-            "{}×{}".format(*geometry.size) + tiles + (f", from {geometry.roi}" if geometry.roi else ""),
-        ),
+        ("input", "{}×{}".format(*geometry.size) + tiles + (f", from {geometry.roi}" if geometry.roi else "")),
         ("encoders", ", ".join(manifest.config.used_encoders.values())),
         (
             "branches",
-            ", ".join(
-                manifest.branches if isinstance(manifest, BundleManifest) else manifest.config.branches
-            ),
+            ", ".join(manifest.branches if isinstance(manifest, BundleManifest) else manifest.config.branches),
         ),
         *(
             (
@@ -91,10 +79,7 @@ def _describe_folder(folder: Path, json: bool) -> None:
     if isinstance(manifest, BundleManifest):
         rows.append(("precision", f"{manifest.precision}, batch {manifest.batch}"))
         rows.append(
-            (
-                "verdicts",
-                f"review from {manifest.review or 'nowhere'}, regions from {manifest.min_region} pixels",
-            )
+            ("verdicts", f"review from {manifest.review or 'nowhere'}, regions from {manifest.min_region} pixels")
         )
         rows += [("engine", name) for name in engines or ["none"]]
     print_table(rows)

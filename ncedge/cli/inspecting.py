@@ -9,16 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from ncedge.cli.options import (
-    BackendName,
-    BundlePath,
-    Json,
-    MinRegion,
-    OptionalGoodImages,
-    Precision,
-    Review,
-    Stall,
-)
+from ncedge.cli.options import BackendName, BundlePath, Json, MinRegion, OptionalGoodImages, Precision, Review, Stall
 from ncedge.cli.output import plain, print_json
 from ncedge.errors import UsageError
 from ncedge.progress import stderr
@@ -66,8 +57,7 @@ def run(
     sources: Annotated[
         list[str],
         Argument(
-            metavar="SOURCE...",
-            help="Images, folders, videos, a camera's number, a URL or a GStreamer pipeline.",
+            metavar="SOURCE...", help="Images, folders, videos, a camera's number, a URL or a GStreamer pipeline."
         ),
     ],
     json: Json = False,

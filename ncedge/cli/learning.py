@@ -14,9 +14,7 @@ if TYPE_CHECKING:
     from ncedge.training.stream import Report
 
 
-def demo(
-    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to work.")] = Path("ncedge-demo"),
-) -> None:
+def demo(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to work.")] = Path("ncedge-demo")) -> None:
     """Draw images of a part, then train, export, inspect and benchmark."""
     require("train", "cpu")
     from ncedge.cli.measuring import print_accuracy, print_latency
@@ -39,23 +37,16 @@ def train(
         float | None, Option(metavar="RATE", help="The share of good parts to reject. [default: 0.01]")
     ] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
-    ignore: Annotated[
-        Path | None, Option(metavar="MASK", help="An image, white where nothing counts.")
-    ] = None,
-    roi: Annotated[
-        str | None, Option(metavar="X,Y,W,H", help="Inspect only this part of each frame.")
-    ] = None,
+    ignore: Annotated[Path | None, Option(metavar="MASK", help="An image, white where nothing counts.")] = None,
+    roi: Annotated[str | None, Option(metavar="X,Y,W,H", help="Inspect only this part of each frame.")] = None,
     smallest_defect: Annotated[
-        float | None,
-        Option(metavar="PIXELS", help="Raise the resolution, with tiles, to see defects this wide."),
+        float | None, Option(metavar="PIXELS", help="Raise the resolution, with tiles, to see defects this wide.")
     ] = None,
     count: Annotated[
         list[str] | None,
         Option(metavar="NAME[=IMAGE:X,Y,W,H]", help="Count a part, by name or from one marked example."),
     ] = None,
-    counter: Annotated[
-        str | None, Option(help="The network that counts by name. [default: facebook/sam3]")
-    ] = None,
+    counter: Annotated[str | None, Option(help="The network that counts by name. [default: facebook/sam3]")] = None,
     device: Device = "auto",
     force: Force = False,
 ) -> None:
@@ -114,9 +105,7 @@ def _print_report(manifest: "ModelManifest", report: "Report") -> None:
         if learned := report.learned.get(product.name):
             total = ", as a new product" if manifest.previous_products else ""
             if product.name in report.limit_change:
-                total = (
-                    f", {product.images} in all; the limit moved by {report.limit_change[product.name]:+.1%}"
-                )
+                total = f", {product.images} in all; the limit moved by {report.limit_change[product.name]:+.1%}"
             print(f"{plain(product.name)}: learned {learned} images{total}.")
             print(f"  {support(product.calibration_images, product.false_reject)}")
     for label, paths in (

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from ncedge.cli.options import BackendName, BundlePath, Json, Precision
 from ncedge.cli.output import percent, print_json, print_table
-from ncedge.errors import NcedgeError
+from ncedge.errors import NcedgeError, require
 
 
 def eval_(
@@ -50,22 +50,22 @@ def print_accuracy(summary: dict[str, Any]) -> None:
     print_table(rows + [(name, summary[name]) for name in ("reviews", "errors") if summary[name]])
     if summary["defects"]:
         print()
-        defects = [
-            (n, d["images"], d["escapes"], percent(d["image_auroc"])) for n, d in summary["defects"].items()
-        ]
+        defects = [(n, d["images"], d["escapes"], percent(d["image_auroc"])) for n, d in summary["defects"].items()]
         print_table([("defect", "images", "escapes", "image AUROC"), *defects])
 
 
 def bench(
     bundle: BundlePath,
     images: Annotated[
-        list[Path] | None,
-        Argument(metavar="[IMAGES]...", help="Your camera's files; else the bundle's probes."),
+        list[Path] | None, Argument(metavar="[IMAGES]...", help="Your camera's files; else the bundle's probes.")
     ] = None,
     json: Json = False,
     runs: Annotated[int, Option(min=1, help="Timed runs.")] = 100,
     warmup: Annotated[int, Option(min=0, help="Untimed runs before them.")] = 10,
     budget: Annotated[float | None, Option(min=0, metavar="MS", help="Fail if p99 is above this.")] = None,
+    pytorch: Annotated[
+        Path | None, Option(metavar="MODEL", help="Time the bundle's PyTorch model instead, on CUDA if there is one.")
+    ] = None,
     backend: BackendName = "auto",
     precision: Precision = "auto",
 ) -> None:
@@ -75,7 +75,14 @@ def bench(
     from ncedge.runtime.inspector import Inspector
 
     paths = find_images(images or [])
+    require(*["train"] * bool(pytorch))
     with Inspector(bundle, backend, precision=precision) as inspector:
+        if pytorch:
+            from ncedge.training.timing import TorchBackend
+
+            inspector._backend.close()
+            reduced = TorchBackend.reduced_precision() if precision == "auto" else None
+            inspector._backend = TorchBackend(inspector._bundle, reduced or "fp32", pytorch)
         record = benchmark(inspector, paths, runs, warmup)
     print_json(record) if json else print_latency(record)
     if budget is not None and record["p99_ms"] > budget:
@@ -90,6 +97,4 @@ def print_latency(record: dict[str, Any]) -> None:
     rows = [(stage, *(f"{times[column]:7.2f}" for column in columns)) for stage, times in stages.items()]
     print_table([("ms", *(f"{column[:3]:>7}" for column in columns)), *rows])
     memory = f", peak memory {record['peak_memory_mb']} MB" if record["peak_memory_mb"] else ""
-    print(
-        f"{record['images_per_second']:.1f} images/s over {record['runs']} runs of {record['batch']}{memory}"
-    )
+    print(f"{record['images_per_second']:.1f} images/s over {record['runs']} runs of {record['batch']}{memory}")

@@ -11,8 +11,7 @@ GoodImages = Annotated[
     list[Path], Argument(metavar="IMAGES...", help="Files or folders of good images, or a data set's root.")
 ]
 OptionalGoodImages = Annotated[
-    list[Path] | None,
-    Argument(metavar="[IMAGES]...", help="Files or folders of good images, or a data set's root."),
+    list[Path] | None, Argument(metavar="[IMAGES]...", help="Files or folders of good images, or a data set's root.")
 ]
 BackendName = Annotated[
     Literal["auto", "tensorrt", "cuda", "openvino", "cpu"],
@@ -22,12 +21,8 @@ Precision = Annotated[
     Literal["auto", "fp32"], Option(help="`auto` uses FP16 or BF16 where the bundle allows it and it passes.")
 ]
 Device = Annotated[Literal["auto", "cuda", "cpu"], Option(help="Where PyTorch runs.")]
-Stall = Annotated[
-    float, Option(min=0.1, metavar="S", help="A camera with no frame for this long is a fault.")
-]
+Stall = Annotated[float, Option(min=0.1, metavar="S", help="A camera with no frame for this long is a fault.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Force = Annotated[bool, Option("--force", help="Replace an earlier output of this command.")]
 Review = Annotated[float | None, Option(min=0, max=1, help="Scores from here to 1 get the verdict `review`.")]
-MinRegion = Annotated[
-    int | None, Option(min=0, help="Structural defects with a smaller area pass, in source pixels.")
-]
+MinRegion = Annotated[int | None, Option(min=0, help="Structural defects with a smaller area pass, in source pixels.")]

@@ -24,14 +24,11 @@ def serve(
     quota: Annotated[float, Option(min=0, metavar="MB", help="Disk space for rejected images.")] = 1000,
     max_upload: Annotated[float, Option(min=0, metavar="MB")] = 64,
     queue: Annotated[int, Option(min=1, help="Requests at once; more are refused.")] = 16,
-    modbus: Annotated[
-        str | None, Option(metavar="[HOST:]PORT", help="Serve a PLC; loopback with no host.")
-    ] = None,
+    modbus: Annotated[str | None, Option(metavar="[HOST:]PORT", help="Serve a PLC; loopback with no host.")] = None,
     timeout: Annotated[float, Option(min=0, metavar="S", help="A PLC's trigger fails after this.")] = 2.0,
     hold: Annotated[float, Option(min=0, metavar="S", help="A PLC can read a verdict for this long.")] = 5.0,
     mqtt: Annotated[
-        str | None,
-        Option(envvar="NCEDGE_MQTT", metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT][/TOPIC]"),
+        str | None, Option(envvar="NCEDGE_MQTT", metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT][/TOPIC]")
     ] = None,
     backend: BackendName = "auto",
     precision: Precision = "auto",
@@ -69,9 +66,7 @@ def serve(
     asyncio.run(server.serve(station, frames, wiring))
 
 
-def record(
-    data: Annotated[Path, Argument(metavar="[DIR]", help="The station's --data folder.")] = _DATA,
-) -> None:
+def record(data: Annotated[Path, Argument(metavar="[DIR]", help="The station's --data folder.")] = _DATA) -> None:
     """Print a station's record of verdicts as CSV."""
     from ncedge.station.record import csv_blocks
 

@@ -68,9 +68,7 @@ def _screw(picture: np.ndarray, place: tuple[int, int], angle: float) -> None:
 
 
 def _nut(picture: np.ndarray, place: tuple[int, int], angle: float) -> None:
-    cv2.fillConvexPoly(
-        picture, _ring((place[0] + 2, place[1] + 3), 26, angle, 6), (105, 103, 100), cv2.LINE_AA
-    )
+    cv2.fillConvexPoly(picture, _ring((place[0] + 2, place[1] + 3), 26, angle, 6), (105, 103, 100), cv2.LINE_AA)
     cv2.fillConvexPoly(picture, _ring(place, 25, angle, 6), (45, 135, 175), cv2.LINE_AA)
     for radius, colour in ((19, (70, 172, 212)), (11, (30, 70, 95)), (8, (120, 120, 125))):
         cv2.circle(picture, place, radius, colour, -1, cv2.LINE_AA)
@@ -92,16 +90,10 @@ def _stain(picture: np.ndarray, mask: np.ndarray, rng: Generator) -> None:
     picture[:] = cv2.blendLinear(np.full_like(picture, (35, 65, 105)), picture, alpha, 1 - alpha)
 
 
-def _photograph(
-    picture: np.ndarray, mask: np.ndarray, rng: Generator, move: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def _photograph(picture: np.ndarray, mask: np.ndarray, rng: Generator, move: bool) -> tuple[np.ndarray, np.ndarray]:
     """As a camera would see it: never twice in the same place or the same light."""
     pose = cv2.getRotationMatrix2D((SIZE[0] / 2, SIZE[1] / 2), move * rng.uniform(-3, 3), 1)
     pose[:, 2] += move * rng.uniform(-10, 10, 2)
-    picture = cv2.GaussianBlur(
-        cv2.warpAffine(picture, pose, SIZE, borderMode=cv2.BORDER_REPLICATE), (0, 0), 0.6
-    )
+    picture = cv2.GaussianBlur(cv2.warpAffine(picture, pose, SIZE, borderMode=cv2.BORDER_REPLICATE), (0, 0), 0.6)
     exposed = picture * rng.uniform(0.93, 1.07) + rng.normal(0, 2, picture.shape)
-    return np.clip(exposed, 0, 255).astype(np.uint8), cv2.warpAffine(
-        mask, pose, SIZE, flags=cv2.INTER_NEAREST
-    )
+    return np.clip(exposed, 0, 255).astype(np.uint8), cv2.warpAffine(mask, pose, SIZE, flags=cv2.INTER_NEAREST)

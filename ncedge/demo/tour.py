@@ -26,9 +26,7 @@ _MARKER = ".ncedge-demo"
 _TRAINING, _GOOD, _PER_DEFECT = 100, 15, 3
 
 
-def draw_data_set(
-    root: Path, training: int = _TRAINING, good: int = _GOOD, per_defect: int = _PER_DEFECT
-) -> None:
+def draw_data_set(root: Path, training: int = _TRAINING, good: int = _GOOD, per_defect: int = _PER_DEFECT) -> None:
     """Write a data set in the MVTec AD layout. The first training image is the one that `EXAMPLES` marks."""
     rng = np.random.default_rng(0)
     for index in range(training):
@@ -56,9 +54,7 @@ def run_demo(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 
     samples = find_samples(data)
     with Inspector(bundle) as inspector:
-        log.info(
-            "4/5 ncedge run %s %s --overlays %s, and ncedge eval", bundle, data / "test", folder / "overlays"
-        )
+        log.info("4/5 ncedge run %s %s --overlays %s, and ncedge eval", bundle, data / "test", folder / "overlays")
         _leave_pictures(inspector, samples, folder)
         evaluation = evaluate(inspector, samples)
         log.info("5/5 ncedge bench %s", bundle)

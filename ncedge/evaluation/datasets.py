@@ -29,9 +29,7 @@ class Sample:
         for path in self.masks:
             mask = read_mask(path)
             if mask.shape != union.shape:
-                raise NcedgeError(
-                    f"{path} is {mask.shape[1]}×{mask.shape[0]}, but its image is {shape[1]}×{shape[0]}"
-                )
+                raise NcedgeError(f"{path} is {mask.shape[1]}×{mask.shape[0]}, but its image is {shape[1]}×{shape[0]}")
             union |= mask
         return union
 
@@ -60,9 +58,7 @@ def _refuse_labelled(source: Path, images: list[Path]) -> None:
     """Learning a folder of defects as good would make those defects pass."""
     for folder in sorted({path.parent for path in images}):
         if any(name.lower() in _NOT_GOOD for name in folder.relative_to(source).parts):
-            raise NcedgeError(
-                f"{folder} seems to hold defects or test images; name the good images' own folder"
-            )
+            raise NcedgeError(f"{folder} seems to hold defects or test images; name the good images' own folder")
 
 
 def find_samples(root: Path) -> list[Sample]:

@@ -22,18 +22,14 @@ _NARROWEST = (0.8, 1.25)  # scores that the axis always spans
 
 def write_report(path: Path, evaluation: Evaluation, inspector: Inspector, dataset: Path) -> None:
     ranked = sorted(evaluation.scored, key=lambda outcome: outcome[1].score or 0)
-    good, bad = (
-        [(s, r.score) for s, r in ranked if bool(s.defect) == defective] for defective in (False, True)
-    )
+    good, bad = ([(s, r.score) for s, r in ranked if bool(s.defect) == defective] for defective in (False, True))
     environment = Environment(autoescape=True, undefined=StrictUndefined)
     environment.filters["percent"] = lambda share: "n/a" if share is None else f"{100 * share:.1f}"
     page = environment.from_string((files(__package__) / "report.html").read_text("utf-8")).render(
         name=dataset.resolve().name,
         engine=f"Bundle {inspector._checksum[:12]}, {inspector.backend} ({inspector.precision}) on {inspector.device}",
         summary=evaluation.summary(),
-        charts=_charts(
-            evaluation, *(np.array([score for _, score in group], float) for group in (good, bad))
-        ),
+        charts=_charts(evaluation, *(np.array([score for _, score in group], float) for group in (good, bad))),
         galleries={
             "Defective parts with the lowest scores": [_picture(inspector, s) for s, _ in bad[:_WORST]],
             "Good parts with the highest scores": [_picture(inspector, s) for s, _ in good[::-1][:_WORST]],
@@ -72,24 +68,15 @@ def _charts(evaluation: Evaluation, good: np.ndarray, bad: np.ndarray) -> list[d
     if len(good) and len(bad):
         rates = (good[:, None] > levels).mean(0), (bad[:, None] <= levels).mean(0)
         trade = [
-            (label, _points(shares, rate))
-            for label, rate in zip(("false rejects", "escapes"), rates, strict=True)
+            (label, _points(shares, rate)) for label, rate in zip(("false rejects", "escapes"), rates, strict=True)
         ]
         charts.append(
-            score_axis
-            | {"title": "Moving the limit", "axes": ("limit", "%"), "y_ticks": percents, "lines": trade}
+            score_axis | {"title": "Moving the limit", "axes": ("limit", "%"), "y_ticks": percents, "lines": trade}
         )
         roc = [("fused score", _points(*evaluation.ranking().roc()))]
         axes = ("false rejects, %", "defects found, %")
         charts.append(
-            {
-                "title": "ROC",
-                "axes": axes,
-                "x_ticks": percents,
-                "y_ticks": percents,
-                "limit": None,
-                "lines": roc,
-            }
+            {"title": "ROC", "axes": axes, "x_ticks": percents, "y_ticks": percents, "limit": None, "lines": roc}
         )
     return charts
 

@@ -24,11 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def export(
-    model_folder: Path,
-    folder: Path,
-    precision: Literal["fp32", "fp16"] = "fp16",
-    batch: int = 1,
-    replace: bool = False,
+    model_folder: Path, folder: Path, precision: Literal["fp32", "fp16"] = "fp16", batch: int = 1, replace: bool = False
 ) -> Bundle:
     """Export a model. Graphs already in `folder` that fit it are kept, and their engines with them."""
     check_destination(folder, BundleManifest, replace)
@@ -77,9 +73,7 @@ def export(
                 hint = "; --precision fp32 leaves that graph out" if name == "fp16" else ""
                 raise NcedgeError(f"the {name} graph was not exported: {error}{hint}") from None
             backend.close()
-            log.info(
-                "The %s graph is within %.4f%% of PyTorch on the probes", name, 100 * backend.probe_error
-            )
+            log.info("The %s graph is within %.4f%% of PyTorch on the probes", name, 100 * backend.probe_error)
         check_destination(folder, BundleManifest, replace)  # it may have appeared meanwhile
         draft.commit(manifest)
         shutil.rmtree(folder / "triton", ignore_errors=True)  # it has the former state baked in

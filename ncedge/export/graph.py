@@ -28,9 +28,7 @@ class _Positional(nn.Module):
         return tuple(self.detector(image, dict(zip(self.names, state, strict=True))).values())
 
 
-def write_graph(
-    draft: Draft, role: str, detector: Detector, state: Tensors, outputs: list[str], batch: int
-) -> None:
+def write_graph(draft: Draft, role: str, detector: Detector, state: Tensors, outputs: list[str], batch: int) -> None:
     """Add the graph to a draft. Its state inputs take any number of products."""
     width, height = detector.geometry.size
     image = torch.zeros(batch, height, width, 3, dtype=torch.uint8)
@@ -49,18 +47,10 @@ def write_graph(
     assert program is not None
     program.model.ir_version = _IR_VERSION
     graph = program.model.graph
-    for item in (
-        graph,
-        *graph,
-        *graph.inputs,
-        *graph.initializers.values(),
-        *(v for n in graph for v in n.outputs),
-    ):
+    for item in (graph, *graph, *graph.inputs, *graph.initializers.values(), *(v for n in graph for v in n.outputs)):
         item.metadata_props.clear()  # stack traces, with the exporting machine's paths
 
-    size = sum(
-        value.const_value.nbytes for value in graph.initializers.values() if value.const_value is not None
-    )
+    size = sum(value.const_value.nbytes for value in graph.initializers.values() if value.const_value is not None)
     large = size > _ONE_FILE_BYTES
     with draft.part(role, "" if large else ".onnx") as path:
         if large:

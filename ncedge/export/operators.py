@@ -23,14 +23,8 @@ ALLOWED = frozenset(
 
 
 def check_operators(model: onnx.ModelProto) -> None:
-    bytes_in = {
-        value.name
-        for value in model.graph.input
-        if value.type.tensor_type.elem_type == onnx.TensorProto.UINT8
-    }
-    problems = {
-        f"opset {found.version}" for found in model.opset_import if not found.domain and found.version > OPSET
-    }
+    bytes_in = {value.name for value in model.graph.input if value.type.tensor_type.elem_type == onnx.TensorProto.UINT8}
+    problems = {f"opset {found.version}" for found in model.opset_import if not found.domain and found.version > OPSET}
     for node in model.graph.node:
         attributes = {attribute.name: attribute for attribute in node.attribute}
         if node.domain or node.op_type not in ALLOWED:

@@ -20,16 +20,22 @@ def make_probes(products: Collection[ProductMemory], model: Model, state: Tensor
     frames = []
     for product in products:
         for frame in product.tensors["samples.frame"][: max(1, _PAIRS // len(products))].cpu().numpy():
-            frames += [frame, damage(_shift(frame), rng, most=0.05)[0]]
-    images = np.stack(frames)
+            frames += [_shift(frame), damage(_shift(frame), rng, most=0.05)[0]]
+    images = np.stack([*frames, _branded(frames[0])])
     outputs = model.predict(images, state)
     known = outputs["novelty"] < _FAMILIAR  # a probe's score must be its product's, in units of its limit
-    return {
-        name: values[known if known.any() else slice(None)]
-        for name, values in {INPUT: images, **outputs}.items()
-    }
+    return {name: values[known if known.any() else slice(None)] for name, values in {INPUT: images, **outputs}.items()}
+
+
+def _branded(frame: np.ndarray) -> np.ndarray:
+    """Add a square of confetti that no model can miss, so that the probes hold a reject."""
+    marked, side = _shift(frame), min(frame.shape[:2]) // 4
+    confetti = 255 * np.random.default_rng(0).integers(0, 2, (8, 8, 3), np.uint8)
+    y, x = ((length - side) // 2 for length in frame.shape[:2])
+    marked[y : y + side, x : x + side] = cv2.resize(confetti, (side, side), interpolation=cv2.INTER_NEAREST)
+    return marked
 
 
 def _shift(frame: np.ndarray) -> np.ndarray:
-    """Move a frame by a pixel, so that none of its patches is in a memory."""
+    """Move a frame by a pixel, so that it is not the very frame that was learned."""
     return cv2.copyMakeBorder(frame[1:, 1:], 0, 1, 0, 1, cv2.BORDER_REPLICATE)

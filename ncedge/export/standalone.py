@@ -49,9 +49,7 @@ def write_standalone(bundle: Bundle, path: Path) -> None:
         "products": [product.name for product in manifest.products],
         "bundle": manifest.checksum,
     }
-    onnx.helper.set_model_props(
-        model, {f"ncedge.{key}": json.dumps(value) for key, value in metadata.items()}
-    )
+    onnx.helper.set_model_props(model, {f"ncedge.{key}": json.dumps(value) for key, value in metadata.items()})
     data = model.SerializeToString()
 
     index = int(probes["score"].argmax())

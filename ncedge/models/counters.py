@@ -40,9 +40,7 @@ class ExampleCounter(Counter):
         cells = [min(width * columns, height * rows) for width, height in extents]
         self.steps = [max(1, round(side / 3)) for side in cells]  # between a template's cells
         self.reaches = [max(1, math.ceil(0.7 * side) - 1) for side in cells]  # of one instance's peak
-        y, x = torch.meshgrid(
-            (torch.arange(rows) + 0.5) / rows, (torch.arange(columns) + 0.5) / columns, indexing="ij"
-        )
+        y, x = torch.meshgrid((torch.arange(rows) + 0.5) / rows, (torch.arange(columns) + 0.5) / columns, indexing="ij")
         centres = torch.stack([x, y], dim=2).flatten(0, 1)
         sizes = torch.tensor(extents)[:, None].expand(-1, len(centres), 2)
         self.register_buffer("boxes", torch.cat([centres - sizes / 2, sizes], dim=2))
@@ -52,16 +50,12 @@ class ExampleCounter(Counter):
         rows, columns = tokens.shape[2:]
         centred = unit(tokens.flatten(2).transpose(1, 2) - state["mean"][:, None])
         templates = state["templates"]
-        cosines = (templates.flatten(1, 3) @ centred.transpose(1, 2)).view(
-            *templates.shape[:4], rows, columns
-        )
+        cosines = (templates.flatten(1, 3) @ centred.transpose(1, 2)).view(*templates.shape[:4], rows, columns)
         responses = []
         for concept, step in zip(cosines.unbind(1), self.steps, strict=True):
             cells = F.pad(concept.flatten(1, 2), [step] * 4).unflatten(1, (-1, 9)).unbind(2)
             offsets = [(step * row, step * column) for row in range(3) for column in range(3)]
-            shifted = [
-                c[..., y : y + rows, x : x + columns] for c, (y, x) in zip(cells, offsets, strict=True)
-            ]
+            shifted = [c[..., y : y + rows, x : x + columns] for c, (y, x) in zip(cells, offsets, strict=True)]
             responses.append(torch.stack(shifted).mean(0))
         return torch.stack(responses, dim=1)
 

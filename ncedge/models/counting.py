@@ -21,9 +21,7 @@ class Counting(Branch):
 
     axis = "logical"
 
-    def __init__(
-        self, config: CountConfig, geometry: Geometry, watched: Tensor, counter: Path | None
-    ) -> None:
+    def __init__(self, config: CountConfig, geometry: Geometry, watched: Tensor, counter: Path | None) -> None:
         super().__init__(watched)
         self.config = config
         self.floor = 2 / config.deviation_floor  # one instance off, at two of the levels

@@ -100,9 +100,7 @@ class Detector(nn.Module):
             pixels = pixels.masked_fill(self.ignored, _IGNORED_GREY)
         views = {name: replace(encoder(pixels), pixels=pixels) for name, encoder in self.encoders.items()}
         embeddings = {
-            "descriptor": describe_frames(
-                views[name].maps[depth] for name, depth in self.descriptor_depths.items()
-            )
+            "descriptor": describe_frames(views[name].maps[depth] for name, depth in self.descriptor_depths.items())
         }
         for name, branch in self.branches.items():
             embeddings |= prefixed(branch.embed(views[self.config.branches[name].encoder]), name)
@@ -113,9 +111,7 @@ class Detector(nn.Module):
         known = scope(state, "product")
         product, novelty = recognise(embeddings["descriptor"], known["exemplars"], known["radius"])
         state = {name: tensor.index_select(0, product) for name, tensor in state.items()}
-        found = [
-            branch(scope(embeddings, name), scope(state, name)) for name, branch in self.branches.items()
-        ]
+        found = [branch(scope(embeddings, name), scope(state, name)) for name, branch in self.branches.items()]
 
         scale = scope(state, "calibration")
         raw = torch.stack([cue["raw"] for cue in found], dim=1)
@@ -129,10 +125,7 @@ class Detector(nn.Module):
             "novelty": novelty,
         }
         outputs |= {
-            name: value
-            for cue in found
-            for name, value in cue.items()
-            if name not in ("raw", "raw_map", "map")
+            name: value for cue in found for name, value in cue.items() if name not in ("raw", "raw_map", "map")
         }
         if self.config.region_filter:
             filtered, settled = filter_regions(outputs["map"], self.config.region_filter)

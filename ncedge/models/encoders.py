@@ -45,7 +45,7 @@ class Features:
 
 def unit(vectors: Tensor) -> Tensor:
     """Scale the last axis to length 1."""
-    return vectors * (vectors.square().sum(-1, keepdim=True) + 1e-12).rsqrt()
+    return vectors * vectors.square().sum(-1, keepdim=True).clamp(min=1e-12).rsqrt()
 
 
 class Encoder(nn.Module):
@@ -74,17 +74,29 @@ class Encoder(nn.Module):
         self.network.half()
 
 
+def _attend(
+    _module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, **options: Any
+) -> tuple[Tensor, Tensor]:
+    """Attention on (N, heads, L, D), in the plain form that runtimes fuse.
+
+    The library's own forms export with a mask, or with a guard that turns NaN into zero.
+    """
+    weights = ((query * options["scaling"]) @ key.transpose(2, 3)).softmax(3)
+    return (weights @ value).transpose(1, 2), weights
+
+
 class Transformer(Encoder):
     def __init__(self, folder: Path, depths: Collection[float], geometry: Geometry, attention: bool) -> None:
-        from transformers import AutoModel
+        from transformers import AttentionInterface, AutoModel
 
+        AttentionInterface.register("ncedge", _attend)
         config = settings(folder)
         mean, std = (config.get(f"image_{key}", default) for key, default in _IMAGENET.items())
         super().__init__(depths, config["num_hidden_layers"], mean, std)
         self.network, report = AutoModel.from_pretrained(
             folder,
             num_hidden_layers=max(self.layers.values()),
-            attn_implementation="eager",  # exports as the plain pattern that runtimes fuse
+            attn_implementation="ncedge",
             dtype=torch.float32,
             output_loading_info=True,
         )
@@ -103,9 +115,7 @@ class Transformer(Encoder):
         """Interpolate the position embeddings now, so that the graph holds a constant."""
         embeddings = self.network.embeddings
         tokens = torch.zeros(1, 1 + math.prod(self.tiling.tile_grid), self.network.config.hidden_size)
-        embeddings.register_buffer(
-            "baked", embeddings.interpolate_pos_encoding(tokens, height, width).detach()
-        )
+        embeddings.register_buffer("baked", embeddings.interpolate_pos_encoding(tokens, height, width).detach())
         embeddings.interpolate_pos_encoding = lambda *_: embeddings.baked
 
     def use_fp16(self) -> None:
@@ -189,9 +199,7 @@ def patch_size(folder: Path) -> int:
 def load_encoder(folder: Path, depths: Collection[float], geometry: Geometry, attention: bool) -> Encoder:
     is_timm = "architecture" in _checked_settings(folder)
     try:
-        encoder = (
-            Cnn(folder, depths, geometry) if is_timm else Transformer(folder, depths, geometry, attention)
-        )
+        encoder = Cnn(folder, depths, geometry) if is_timm else Transformer(folder, depths, geometry, attention)
     except NcedgeError:
         raise
     except Exception as error:

@@ -9,5 +9,5 @@ def calibrated(raw: Tensor, reference: Tensor, exponent: Tensor) -> Tensor:
 
 def p_norm(scores: Tensor, p: float) -> Tensor:
     """The p-norm over axis 1. Dividing by the maximum first keeps the power from overflowing."""
-    largest = scores.amax(1, keepdim=True) + 1e-12
+    largest = scores.amax(1, keepdim=True).clamp(min=1e-12)
     return largest[:, 0] * (scores / largest).pow(p).sum(1).pow(1 / p)

@@ -12,6 +12,7 @@ from ncedge.models.encoders import Features
 from ncedge.models.tensors import Tensors
 
 _MAX_TOP_K = 3840  # TensorRT's limit
+_RESOLUTION = 0.01  # below this, a distance is rounding error, which the root would magnify
 
 
 class PatchMemory(Branch):
@@ -22,9 +23,7 @@ class PatchMemory(Branch):
         super().__init__(watched)
         self.config, self.search_dtype = config, torch.float32
         # A share of one tile, so that a small defect is not averaged away in a large frame.
-        cells = min(
-            int(watched.sum()), watched.numel() * math.prod(geometry.tile) // math.prod(geometry.size)
-        )
+        cells = min(int(watched.sum()), watched.numel() * math.prod(geometry.tile) // math.prod(geometry.size))
         self.top = min(_MAX_TOP_K, max(1, round(config.top * cells)))
 
     def use_fp16(self) -> None:
@@ -46,9 +45,8 @@ class PatchMemory(Branch):
         patches = patches - state["centre"][:, None]
         rows, bias = (state[name].to(self.search_dtype) for name in ("rows", "bias"))
         nearest = (patches.to(self.search_dtype) @ rows.transpose(1, 2) + bias[:, None]).amax(2)
-        return (
-            (patches.square().sum(2) - 2 * nearest.float()).abs().sqrt()
-        )  # abs, unlike a clamp, keeps a NaN
+        squared = patches.square().sum(2) - 2 * nearest.float()
+        return (squared.abs() + _RESOLUTION**2).sqrt()  # abs, unlike a clamp, keeps a NaN
 
     def pool(self, distances: Tensor) -> Tensor:
         return distances.topk(self.top, dim=1).values.mean(1)

@@ -64,9 +64,7 @@ class OwlCounter(_Prompted):
         logits = self.network.class_predictor(features, self.prompts.expand(len(pixels), -1, -1))[0]
         centres, sizes = self.network.box_predictor(features, feature_map).chunk(2, dim=2)
 
-        confidences, best = (
-            logits.transpose(1, 2).sigmoid().topk(min(_OWL_CANDIDATES, features.shape[1]), dim=2)
-        )
+        confidences, best = logits.transpose(1, 2).sigmoid().topk(min(_OWL_CANDIDATES, features.shape[1]), dim=2)
         boxes = torch.cat([centres - sizes / 2, sizes], dim=2)[:, None].expand(-1, len(self.prompts), -1, -1)
         boxes = boxes.gather(2, best[..., None].expand(-1, -1, -1, 4))
         return {"confidences": confidences * _first_of_their_object(boxes), "boxes": boxes}
@@ -80,9 +78,7 @@ def _first_of_their_object(boxes: Tensor) -> Tensor:
         low[..., None, :], low[..., None, :, :]
     )
     overlap = (
-        common[..., 0].relu()
-        * common[..., 1].relu()
-        / (torch.minimum(area[..., None], area[..., None, :]) + 1e-9)
+        common[..., 0].relu() * common[..., 1].relu() / (torch.minimum(area[..., None], area[..., None, :]) + 1e-7)
     )
     rank = torch.arange(boxes.shape[-2], device=boxes.device)
     return ((overlap * (rank[:, None] > rank)).amax(-1) < _SAME_OBJECT).float()
@@ -99,9 +95,7 @@ class Sam3Counter(_Prompted):
         from transformers import AutoTokenizer, Sam3Model
 
         network = Sam3Model.from_pretrained(folder, attn_implementation="eager")
-        super().__init__(
-            network, network.config.vision_config.backbone_config.image_size, [0.5] * 3, [0.5] * 3
-        )
+        super().__init__(network, network.config.vision_config.backbone_config.image_size, [0.5] * 3, [0.5] * 3)
         text = AutoTokenizer.from_pretrained(folder)(
             list(names), padding="max_length", truncation=True, max_length=32, return_tensors="pt"
         )
@@ -118,9 +112,7 @@ class Sam3Counter(_Prompted):
         confidences, boxes = [], []
         for prompt, mask in zip(self.prompts, self.prompt_masks, strict=True):
             text = BaseModelOutputWithPooling(pooler_output=prompt.expand(count, -1, -1))
-            found = self.network(
-                vision_embeds=vision, text_embeds=text, attention_mask=mask.expand(count, -1)
-            )
+            found = self.network(vision_embeds=vision, text_embeds=text, attention_mask=mask.expand(count, -1))
             confidences.append(found.pred_logits.sigmoid() * found.presence_logits.sigmoid())
             low, high = found.pred_boxes.chunk(2, dim=2)
             boxes.append(torch.cat([low, high - low], dim=2))

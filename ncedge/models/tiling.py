@@ -16,9 +16,7 @@ def _spans(length: int, tile: int) -> list[tuple[int, int, int]]:
     count = 1 if length <= tile else 1 + math.ceil((length - tile) / max(1, tile - _OVERLAP))
     starts = [round(index * (length - tile) / max(1, count - 1)) for index in range(count)]
     seams = [0, *((left + tile + right) // 2 for left, right in pairwise(starts)), length]
-    return [
-        (start, low - start, high - start) for start, (low, high) in zip(starts, pairwise(seams), strict=True)
-    ]
+    return [(start, low - start, high - start) for start, (low, high) in zip(starts, pairwise(seams), strict=True)]
 
 
 class Tiling:
@@ -31,9 +29,7 @@ class Tiling:
     def cut(self, pixels: Tensor) -> Tensor:
         """(N, 3, H, W) to (tiles × N, 3, tile height, tile width)."""
         height, width = (self.patch * cells for cells in self.tile_grid)
-        corners = [
-            (self.patch * row[0], self.patch * column[0]) for row in self.rows for column in self.columns
-        ]
+        corners = [(self.patch * row[0], self.patch * column[0]) for row in self.rows for column in self.columns]
         return torch.cat([pixels[:, :, y : y + height, x : x + width] for y, x in corners])
 
     def stitch(self, tokens: Tensor) -> Tensor:

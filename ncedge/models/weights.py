@@ -14,13 +14,7 @@ from ncedge.errors import NcedgeError, describe
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _SETTINGS = ("config.json", "preprocessor_config.json")
-_TOKENIZER = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "vocab.json",
-    "merges.txt",
-)
+_TOKENIZER = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.json", "merges.txt")
 
 
 def fetch(source: str, tokenizer: bool = False) -> Path:
@@ -72,9 +66,7 @@ def copy_weights(source: Path, destination: Path) -> None:
             shutil.copyfile(source / name, destination / name)
     if not (source / _WEIGHTS[0]).is_file():
         tensors = torch.load(source / _WEIGHTS[1], map_location="cpu", weights_only=True)
-        save_file(
-            {k: v.contiguous() for k, v in tensors.items()}, destination / _WEIGHTS[0], {"format": "pt"}
-        )
+        save_file({k: v.contiguous() for k, v in tensors.items()}, destination / _WEIGHTS[0], {"format": "pt"})
 
 
 def settings(folder: Path) -> dict[str, Any]:

@@ -39,7 +39,5 @@ class AnomalyMap:
     def area_in_source(self, x: int, y: int, mask: np.ndarray) -> int:
         """The source pixels under a bool mask whose top left corner is at (x, y) in the map."""
         rows, columns = mask.shape
-        xs, ys = to_viewport(
-            x + np.arange(columns + 1), y + np.arange(rows + 1), self.viewport[2:], self.geometry
-        )
+        xs, ys = to_viewport(x + np.arange(columns + 1), y + np.arange(rows + 1), self.viewport[2:], self.geometry)
         return max(1, round(float(np.einsum("y,yx,x->", np.diff(ys), mask, np.diff(xs)))))

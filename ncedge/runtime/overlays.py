@@ -25,9 +25,7 @@ def overlay(pixels: np.ndarray, result: Result, longest: int = _LONGEST, banner:
     height, width = pixels.shape[:2]
     scale = min(longest / max(height, width), max(1, _NARROWEST / width))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    picture = np.atleast_3d(
-        cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
-    )
+    picture = np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC))
     if picture.dtype != np.uint8:
         picture = np.atleast_3d(cv2.convertScaleAbs(picture, alpha=255 / max(1, int(picture.max()))))
     picture = np.ascontiguousarray(picture[..., [0, 1, 2] if picture.shape[2] > 1 else [0, 0, 0]])
@@ -40,9 +38,7 @@ def overlay(pixels: np.ndarray, result: Result, longest: int = _LONGEST, banner:
         alpha = 0.55 * np.sqrt(heat)
         picture = cv2.blendLinear(colours, picture, alpha, 1 - alpha)
     for region in result.regions:
-        cv2.rectangle(
-            picture, [round(scale * value) for value in region.box], (255, 255, 255), 1 + max(size) // 900
-        )
+        cv2.rectangle(picture, [round(scale * value) for value in region.box], (255, 255, 255), 1 + max(size) // 900)
     for name, count in result.counts.items():
         for box in result.instances[name] if count["observed"] != count["expected"] else ():
             cv2.rectangle(picture, [round(scale * value) for value in box], _INSTANCE, 2)
@@ -58,9 +54,7 @@ class OverlayFolder:
         self._root = os.path.commonpath([p if p.is_dir() else p.parent for p in paths]) if paths else ""
         for path in paths:
             if folder.resolve().is_relative_to(path):
-                raise UsageError(
-                    f"overlays in {folder} would be inspected as images of {path}; put them elsewhere"
-                )
+                raise UsageError(f"overlays in {folder} would be inspected as images of {path}; put them elsewhere")
 
     def add(self, frame: Frame, result: Result) -> None:
         path = Path(frame.source)

@@ -17,9 +17,7 @@ def run_all(backend: Backend, frames: np.ndarray, batch: int) -> Tensors:
     runs = []
     for start in range(0, len(frames), batch):
         chunk = frames[start : start + batch]
-        runs.append(
-            backend.run(chunk if len(chunk) == batch else np.resize(chunk, (batch, *chunk.shape[1:])))
-        )
+        runs.append(backend.run(chunk if len(chunk) == batch else np.resize(chunk, (batch, *chunk.shape[1:]))))
     return {name: np.concatenate([run[name] for run in runs])[: len(frames)] for name in runs[0]}
 
 
@@ -28,9 +26,7 @@ def prove(backend: Backend, bundle: Bundle) -> float:
     expected = bundle.probes()
     actual = run_all(backend, expected[INPUT], bundle.manifest.batch)
     tolerance = TOLERANCE[backend.precision]
-    if (
-        config := bundle.manifest.config.region_filter
-    ):  # a threshold away, so checked on the backend's own maps
+    if config := bundle.manifest.config.region_filter:  # a threshold away, so checked on the backend's own maps
         for index, values in enumerate(actual["map"]):
             filtered = final_map({name: output[index] for name, output in actual.items()}, config)
             if _error(filtered[None], filter_regions(values, config)[None]) > tolerance:

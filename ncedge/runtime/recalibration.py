@@ -37,9 +37,7 @@ def recalibrate(
         measurements = _measure(folder, images, backend) if images else {}
         for index, product in enumerate(products):
             if len(found := measurements.get(product.name, ())) < _MIN_IMAGES:
-                changes += [f"{product.name}: unchanged, as {len(found)} images are too few."] * (
-                    len(found) > 0
-                )
+                changes += [f"{product.name}: unchanged, as {len(found)} images are too few."] * (len(found) > 0)
                 continue
             rate = false_reject or product.false_reject
             scores = np.array([score for score, _ in found])
@@ -53,9 +51,7 @@ def recalibrate(
                 f"{product.name}: the limit is {factors[index]:.2f} times what it was. {support(len(found), rate)}"
             )
         if images and (factors == 1).all() and products == list(bundle.manifest.products):
-            raise NcedgeError(
-                f"nothing was changed: a limit needs {_MIN_IMAGES} usable images of one product"
-            )
+            raise NcedgeError(f"nothing was changed: a limit needs {_MIN_IMAGES} usable images of one product")
 
         state["calibration.limit"] = state["calibration.limit"] * factors
         for name in probes.keys() & {"score", "map", "filtered_map"}:  # the outputs in units of the limit
@@ -66,9 +62,7 @@ def recalibrate(
                 with draft.part(role, ".safetensors") as path:
                     path.write_bytes(save(arrays))
             draft.commit(
-                bundle.manifest.model_copy(
-                    update=settings | {"parts": draft.parts, "products": tuple(products)}
-                )
+                bundle.manifest.model_copy(update=settings | {"parts": draft.parts, "products": tuple(products)})
             )
         if images and (folder / "triton").exists():
             changes.append("The Triton repository keeps the limits that it was exported with.")
@@ -94,15 +88,10 @@ def _measure(folder: Path, images: Sequence[Path], backend: str) -> dict[str, li
 
 def _check_factor(product: str, factor: float) -> None:
     if factor < 0.01:
-        raise NcedgeError(
-            f"the images of {product} score nothing, so they are its training images; take new ones"
-        )
+        raise NcedgeError(f"the images of {product} score nothing, so they are its training images; take new ones")
     if factor < _LEARNED:
-        log.warning(
-            "The limit of %s fell by more than half. Training images score too low to calibrate on.", product
-        )
+        log.warning("The limit of %s fell by more than half. Training images score too low to calibrate on.", product)
     if factor > _LARGE_RISE:
         log.warning(
-            "The limit of %s rose, so small defects may now pass. `ncedge update` would learn the change.",
-            product,
+            "The limit of %s rose, so small defects may now pass. `ncedge update` would learn the change.", product
         )

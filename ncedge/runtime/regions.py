@@ -25,9 +25,7 @@ def find_regions(anomaly: AnomalyMap, limit: float = 1.0) -> list[Region]:
         window = np.s_[y : y + height, x : x + width]
         inside = labels[window] == label
         peak = float(values[window][inside].max())
-        regions.append(
-            Region(anomaly.box_in_source(x, y, width, height), anomaly.area_in_source(x, y, inside), peak)
-        )
+        regions.append(Region(anomaly.box_in_source(x, y, width, height), anomaly.area_in_source(x, y, inside), peak))
     return sorted(regions, key=lambda region: -region.peak)
 
 
@@ -49,6 +47,4 @@ def final_map(outputs: Tensors, config: RegionFilterConfig | None) -> np.ndarray
     """One frame's map, filtered here if the graph's fixed number of steps was not enough."""
     if config is None:
         return outputs["map"]
-    return (
-        outputs["filtered_map"] if outputs["filter_settled"] == 1 else filter_regions(outputs["map"], config)
-    )
+    return outputs["filtered_map"] if outputs["filter_settled"] == 1 else filter_regions(outputs["map"], config)

@@ -27,9 +27,7 @@ def _reading_ahead(inspector: Inspector, frames: Iterator[Frame]) -> Outcomes:
     """Decode the next batch while the model runs this one."""
 
     def prepare() -> list:
-        return [
-            (frame, inspector._prepare(frame)) for frame in islice(frames, inspector._bundle.manifest.batch)
-        ]
+        return [(frame, inspector._prepare(frame)) for frame in islice(frames, inspector._bundle.manifest.batch)]
 
     with ThreadPoolExecutor(1) as reader:
         ahead = reader.submit(prepare)

@@ -104,12 +104,7 @@ class Camera(Source):
             return cv2.VideoCapture(int(self._address))
         if "://" in self._address and " ! " not in self._address:
             patience = round(1000 * max(self._stall_s, 2))
-            timeouts = [
-                cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
-                5 * patience,
-                cv2.CAP_PROP_READ_TIMEOUT_MSEC,
-                patience,
-            ]
+            timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 5 * patience, cv2.CAP_PROP_READ_TIMEOUT_MSEC, patience]
             return cv2.VideoCapture(self._address, cv2.CAP_ANY, timeouts)
         return cv2.VideoCapture(self._address, cv2.CAP_GSTREAMER if " ! " in self._address else cv2.CAP_ANY)
 
@@ -138,9 +133,7 @@ class Camera(Source):
                     self._arrived.wait_for(lambda: self._newest or self._closed.is_set(), self._stall_s)
                     frame, self._newest = self._newest, None
                 if not self._closed.is_set():
-                    yield frame or Frame(
-                        self.name, fault=f"no frame from {self.name} for {self._stall_s:g} s"
-                    )
+                    yield frame or Frame(self.name, fault=f"no frame from {self.name} for {self._stall_s:g} s")
         finally:
             self.close()
             reader.join(self._stall_s)  # OpenCV aborts the process if it ends inside a read
@@ -190,9 +183,7 @@ class WatchedFolder(Source):
                 lost = False
             now = time.monotonic()
             self._done = {path: version for path, version in self._done.items() if path in versions}
-            noticed = {
-                item: noticed.get(item, now) for item in versions.items() if item not in self._done.items()
-            }
+            noticed = {item: noticed.get(item, now) for item in versions.items() if item not in self._done.items()}
             for (path, version), since in sorted(noticed.items(), key=lambda pair: pair[0][1]):
                 if since < now and (frame := self._read(path, since, version)):
                     self._done[path] = version
@@ -204,15 +195,11 @@ class WatchedFolder(Source):
         try:
             decode_image(data := read_bytes(path))
         except ImageError:
-            return (
-                Frame(str(path), path, taken=taken) if time.monotonic() - noticed > self._patience_s else None
-            )
+            return Frame(str(path), path, taken=taken) if time.monotonic() - noticed > self._patience_s else None
         return Frame(str(path), data, taken=taken)
 
 
-def open_source(
-    name: str, watch: bool = False, stall_s: float = 3.0, include_existing: bool = True
-) -> Source:
+def open_source(name: str, watch: bool = False, stall_s: float = 3.0, include_existing: bool = True) -> Source:
     """A source by what it looks like. A file or folder of that name comes first."""
     path = Path(name)
     if _LIVE.fullmatch(name) and not (os.path.isfile(name) or os.path.isdir(name)):  # noqa: PTH112, PTH113

@@ -56,12 +56,7 @@ class Judge:
         if regions and not large and axis == "structural":
             return found | {"verdict": "pass", "reason": f"no region reaches {self.min_region} pixels"}
         verdict = "reject" if score > 1 else "review"
-        return found | {
-            "verdict": verdict,
-            "axis": axis,
-            "reason": miscount or _locate(axis, large),
-            "regions": large,
-        }
+        return found | {"verdict": verdict, "axis": axis, "reason": miscount or _locate(axis, large), "regions": large}
 
     def _counts(self, outputs: Tensors, anomaly: AnomalyMap) -> dict[str, Any]:
         counting, size = self.manifest.config.counting, np.tile(self.manifest.geometry.size, 2)
@@ -76,9 +71,7 @@ class Judge:
     @staticmethod
     def _miscount(outputs: Tensors, counts: dict[str, dict[str, int]]) -> str:
         """The concepts whose counts are off, the weightiest first (calibrated fusion, 3.6)."""
-        ranked = sorted(
-            zip(outputs["count_deviations"], counts.items(), strict=True), key=lambda pair: -pair[0]
-        )
+        ranked = sorted(zip(outputs["count_deviations"], counts.items(), strict=True), key=lambda pair: -pair[0])
         return "; ".join(
             f"{name}: {count['observed']}, expected {count['expected']}"
             for _, (name, count) in ranked
@@ -86,9 +79,7 @@ class Judge:
         )
 
     def _anomaly_map(self, outputs: Tensors, shape: tuple[int, ...]) -> AnomalyMap:
-        values = cv2.resize(
-            final_map(outputs, self.manifest.config.region_filter), self.manifest.geometry.size
-        )
+        values = cv2.resize(final_map(outputs, self.manifest.config.region_filter), self.manifest.geometry.size)
         if self.ignored is not None:
             values[self.ignored] = 0
         return AnomalyMap(values, self.manifest.geometry, shape[:2])

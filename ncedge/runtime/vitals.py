@@ -22,9 +22,6 @@ def vitals(frame: np.ndarray) -> tuple[float, float]:
 def baseline(measured: Iterable[tuple[float, float]], scores: np.ndarray) -> Baseline:
     """The normal ranges, from the vitals and the scores of good frames."""
     values = np.array(list(measured))
-    centre, room = (
-        np.median(values, 0),
-        np.maximum(_DEVIATIONS * values.std(0), (_LEAST_EXPOSURE, _LEAST_FOCUS)),
-    )
+    centre, room = (np.median(values, 0), np.maximum(_DEVIATIONS * values.std(0), (_LEAST_EXPOSURE, _LEAST_FOCUS)))
     exposure, focus = np.c_[centre - room, centre + room].tolist()
     return Baseline(exposure=exposure, focus=focus, score=(0, (1 + float(np.median(scores))) / 2))

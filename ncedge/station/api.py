@@ -21,10 +21,7 @@ from ncedge.station.metrics import registry_of
 from ncedge.station.record import csv_blocks
 
 _UPLOAD_S = 30
-_BODY = {
-    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-    "required": True,
-}
+_BODY = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}, "required": True}
 _POLICY = "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src blob: data:; connect-src 'self'"
 
 
@@ -46,9 +43,7 @@ def create_app(station: Station, token: str | None, max_upload_bytes: int, queue
             return
         # With no token, a web page that the operator happens to open must not reach the station.
         origin = request.headers.get("origin")
-        if not is_loopback(request.url.hostname) or (
-            origin and urlsplit(origin).netloc != request.url.netloc
-        ):
+        if not is_loopback(request.url.hostname) or (origin and urlsplit(origin).netloc != request.url.netloc):
             raise HTTPException(403, "without a token, only this machine's own programs and page are served")
 
     app = FastAPI(title="ncedge station", version=__version__, docs_url=None, redoc_url=None)
@@ -61,9 +56,7 @@ def create_app(station: Station, token: str | None, max_upload_bytes: int, queue
         """503 while there is a fault that stops verdicts. Needs no token."""
         faults = sorted(station.faults)
         stopped = bool({"camera", "record"}.intersection(faults))
-        return JSONResponse(
-            {"status": "fault" if stopped else "ok", "faults": faults}, 503 if stopped else 200
-        )
+        return JSONResponse({"status": "fault" if stopped else "ok", "faults": faults}, 503 if stopped else 200)
 
     @app.get("/", include_in_schema=False)
     def page() -> Response:

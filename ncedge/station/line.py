@@ -43,11 +43,7 @@ class Station:
     """Faults are kept by kind: `camera`, `input`, `record`, `archive` and `broker`. Each clears itself."""
 
     def __init__(
-        self,
-        bundles: Sequence[Path],
-        folder: Path,
-        quota_bytes: int,
-        open_bundle: Callable[[Path], Inspector],
+        self, bundles: Sequence[Path], folder: Path, quota_bytes: int, open_bundle: Callable[[Path], Inspector]
     ) -> None:
         self.folder, self._open_bundle = folder, open_bundle
         self._folders = {path.resolve().name: path for path in bundles}
@@ -110,9 +106,7 @@ class Station:
     def _remember(self, entry: Entry) -> None:
         result = entry.result
         self._verdicts[result.verdict] += 1
-        self._trend.append(
-            {"verdict": result.verdict, "score": result.score, "latency_ms": result.latency_ms}
-        )
+        self._trend.append({"verdict": result.verdict, "score": result.score, "latency_ms": result.latency_ms})
         if entry.number and result.verdict in ("reject", "review"):
             if self._backlog.acquire(blocking=False):
                 self._archiver.submit(self._store, entry).add_done_callback(lambda _: self._backlog.release())
@@ -123,9 +117,7 @@ class Station:
         assert entry.number
         try:
             original = entry.frame.data()
-            self.archive.add(
-                entry.number, {suffix_of(original): original, ".overlay.jpg": picture(entry, 480)}
-            )
+            self.archive.add(entry.number, {suffix_of(original): original, ".overlay.jpg": picture(entry, 480)})
         except Exception as error:
             self.set_fault("archive", f"a reject's image was not stored: {describe(error)}")
             return
@@ -178,11 +170,7 @@ class Station:
             "yield": verdicts.get("pass", 0) / total if total else None,
             "dropped_frames": self.source.dropped if self.source else 0,
             "latest": latest
-            and {
-                "number": latest.number,
-                "age_s": time.monotonic() - latest.finished,
-                **latest.result.to_dict(),
-            },
+            and {"number": latest.number, "age_s": time.monotonic() - latest.finished, **latest.result.to_dict()},
             "trend": list(self._trend),
             "rejects": list(self._rejects),
         }

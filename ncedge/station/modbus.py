@@ -73,10 +73,7 @@ class Handshake:
             (answer.number or 0) % 65536 if answer else 0,
             65535 if score is None else min(65535, round(1000 * score)),
             int(10 * now) % 65536,
-            *(
-                sum(1 << bit for bit, kind in enumerate(kinds) if kind in faults)
-                for kinds in (_FAULTS, _WARNINGS)
-            ),
+            *(sum(1 << bit for bit, kind in enumerate(kinds) if kind in faults) for kinds in (_FAULTS, _WARNINGS)),
         ]
 
 
@@ -94,9 +91,7 @@ async def start_modbus(handshake: Handshake, host: str, port: int) -> ModbusTcpS
         return None
 
     block = SimData(0, count=len(REGISTERS), datatype=DataType.REGISTERS)
-    server = ModbusTcpServer(
-        SimDevice(0, block, action=access), address=(host, port)
-    )  # unit 0 answers as any unit
+    server = ModbusTcpServer(SimDevice(0, block, action=access), address=(host, port))  # unit 0 answers as any unit
     if not await server.listen():
         raise NcedgeError(f"cannot listen for Modbus on {host}:{port}")
     return server

@@ -19,12 +19,7 @@ class MqttOutput:
         """`url` is mqtt://[USER:PASSWORD@]HOST[:PORT][/TOPIC], or mqtts:// for TLS."""
         parts = urlsplit(url if "://" in url else f"mqtt://{url}")
         self._station, self._topic = station, parts.path.strip("/") or "ncedge"
-        if (
-            parts.scheme not in ("mqtt", "mqtts")
-            or not parts.hostname
-            or parts.fragment
-            or "+" in self._topic
-        ):
+        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.fragment or "+" in self._topic:
             raise UsageError("--mqtt takes mqtt://[USER:PASSWORD@]HOST[:PORT][/TOPIC]")
         self._drift: dict[str, str] = {}
         self._client = Client(CallbackAPIVersion.VERSION2)
@@ -35,9 +30,7 @@ class MqttOutput:
         self._client.will_set(f"{self._topic}/status", _OFFLINE, qos=1, retain=True)
         self._client.reconnect_delay_set(1, 5)
         self._client.on_connect = self._connected
-        self._client.on_disconnect = lambda *_: station.set_fault(
-            "broker", f"not connected to {parts.hostname}"
-        )
+        self._client.on_disconnect = lambda *_: station.set_fault("broker", f"not connected to {parts.hostname}")
         station.faults["broker"] = f"not connected to {parts.hostname}"
         station.listeners.append(self._publish_result)
         station.fault_listeners.append(self._publish_status)

@@ -30,9 +30,7 @@ def _connect(folder: Path, read_only: bool = False) -> sqlite3.Connection:
     except sqlite3.Error as error:
         raise NcedgeError(f"{path}: {error}") from None
     if found > FORMAT:
-        raise NcedgeError(
-            f"{path} has format {found}, but this release reads format {FORMAT}; upgrade ncedge"
-        )
+        raise NcedgeError(f"{path} has format {found}, but this release reads format {FORMAT}; upgrade ncedge")
     return database
 
 
@@ -58,8 +56,7 @@ class Record:
         source = (result.source or "").encode(errors="backslashreplace").decode()
         values = (now, bundle, checksum, source, result.product, result.verdict, result.score, result.reason)
         cursor = self._database.execute(
-            "INSERT INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*values, json.dumps(result.to_dict())),
+            "INSERT INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*values, json.dumps(result.to_dict()))
         )
         return cursor.lastrowid or 0
 
@@ -86,9 +83,7 @@ def csv_blocks(folder: Path) -> Iterator[str]:
 
 def _as_text(cell: object) -> object:
     """Keep a spreadsheet from running a name as a formula."""
-    is_formula = isinstance(cell, str) and (
-        cell.lstrip().startswith(("=", "+", "-", "@")) or cell[:1] in ("\t", "\r")
-    )
+    is_formula = isinstance(cell, str) and (cell.lstrip().startswith(("=", "+", "-", "@")) or cell[:1] in ("\t", "\r"))
     return f"'{cell}" if is_formula else cell
 
 
@@ -117,6 +112,4 @@ class Archive:
         return self.folder / f"{number:010}.overlay.jpg"
 
     def original(self, number: int) -> Path | None:
-        return next(
-            (path for path in self.folder.glob(f"{number:010}.*") if path != self.overlay(number)), None
-        )
+        return next((path for path in self.folder.glob(f"{number:010}.*") if path != self.overlay(number)), None)

@@ -50,9 +50,7 @@ async def serve(station: Station, source: Source | None, wiring: Wiring) -> None
         if wiring.modbus:
             host, _, port = wiring.modbus.rpartition(":")
             handshake = Handshake(station, wiring.timeout_s, wiring.hold_s)
-            stack.push_async_callback(
-                (await start_modbus(handshake, host or "127.0.0.1", int(port))).shutdown
-            )
+            stack.push_async_callback((await start_modbus(handshake, host or "127.0.0.1", int(port))).shutdown)
         if wiring.mqtt:
             stack.callback(MqttOutput(station, wiring.mqtt).close)
         if source:
@@ -70,9 +68,7 @@ async def serve(station: Station, source: Source | None, wiring: Wiring) -> None
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise NcedgeError(f"cannot listen on {host}:{port}: {describe(error)}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it

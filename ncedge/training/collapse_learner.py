@@ -77,10 +77,7 @@ class CollapseLearner(Learner):
         clustered = np.resize(clustered, (max(len(clustered), self.config.prototypes), clustered.shape[1]))
         centres = KMeans(self.config.prototypes, n_init=1, random_state=0).fit(clustered).cluster_centers_
         prototypes = unit(torch.from_numpy(centres).to(patches))
-        self.shared |= {
-            "prototypes": prototypes,
-            "q95": (1 - (patches @ prototypes.T).amax(1)).quantile(0.95),
-        }
+        self.shared |= {"prototypes": prototypes, "q95": (1 - (patches @ prototypes.T).amax(1)).quantile(0.95)}
 
     def learn(self, store: Tensors, embedding: Tensors, kinship: Kinship) -> Tensors:
         return {"summary": embedding["summary"]}

@@ -34,9 +34,7 @@ def _measure_examples(config: Config, geometry: Geometry) -> Config:
     if not config.counting:
         return config
     concepts = tuple(
-        concept.model_copy(update={"extent": read_example(concept, geometry)[1][2:]})
-        if concept.image
-        else concept
+        concept.model_copy(update={"extent": read_example(concept, geometry)[1][2:]}) if concept.image else concept
         for concept in config.counting.concepts
     )
     counting = config.counting.model_copy(update={"concepts": concepts})
@@ -51,31 +49,18 @@ def _report_counts(model: Model) -> None:
     found = {name: learner.found(scope(p.tensors, f"ledger.{COUNT}")) for name, p in model.products.items()}
     for index, concept in enumerate(learner.config.concepts):
         if not any(flags[index] for flags in found.values()):
-            advice = (
-                "check its box"
-                if concept.image
-                else "try other words, or mark an example with NAME=IMAGE:X,Y,W,H"
-            )
+            advice = "check its box" if concept.image else "try other words, or mark an example with NAME=IMAGE:X,Y,W,H"
             raise NcedgeError(f"{concept.name!r} was not found in the good images; {advice}")
     for name, product in model.products.items():
         ledger = scope(product.tensors, f"ledger.{COUNT}")
-        counts = learner.branch.count(ledger["ranked"], learner.state({}, ledger)["levels"][None])[
-            ..., LEVELS // 2
-        ]
+        counts = learner.branch.count(ledger["ranked"], learner.state({}, ledger)["levels"][None])[..., LEVELS // 2]
         for concept, seen in zip(learner.config.concepts, counts.T, strict=True):
             usual = seen.mean().round()
-            log.info(
-                "%s: %d × %s, in %d of %d images", name, usual, concept.name, (seen == usual).sum(), len(seen)
-            )
+            log.info("%s: %d × %s, in %d of %d images", name, usual, concept.name, (seen == usual).sum(), len(seen))
 
 
 def train(
-    images: Sequence[Path],
-    folder: Path,
-    preset: str,
-    config: Config,
-    replace: bool = False,
-    device: str = "auto",
+    images: Sequence[Path], folder: Path, preset: str, config: Config, replace: bool = False, device: str = "auto"
 ) -> tuple[ModelManifest, Report]:
     check_destination(folder, ModelManifest, replace)
     model = new_model(images, preset, config, device)

@@ -43,9 +43,7 @@ def read_example(concept: Concept, geometry: Geometry) -> tuple[np.ndarray, tupl
     xs, ys = to_input(np.array([x, x + w]) - left, np.array([y, y + h]) - top, (width, height), geometry)
     box = np.array([xs[0], ys[0], xs[1] - xs[0], ys[1] - ys[0]]) / np.tile(geometry.size, 2)
     if min(box[2:] * geometry.size) < geometry.patch:
-        raise UsageError(
-            f"{concept.name} is smaller than one patch of the model; raise `patches` or set --roi"
-        )
+        raise UsageError(f"{concept.name} is smaller than one patch of the model; raise `patches` or set --roi")
     return pixels, tuple(box.tolist())
 
 
@@ -62,9 +60,7 @@ def operating_gap(confidences: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class CountLearner(Learner):
-    def __init__(
-        self, branch: Counting, geometry: Geometry, tokens_of: Callable[[np.ndarray], Tensor]
-    ) -> None:
+    def __init__(self, branch: Counting, geometry: Geometry, tokens_of: Callable[[np.ndarray], Tensor]) -> None:
         """`tokens_of` gives the (N, D, rows, columns) tokens of (N, H, W, 3) frames."""
         super().__init__()
         self.branch, self.config, self.geometry, self.tokens_of = branch, branch.config, geometry, tokens_of
@@ -100,9 +96,7 @@ class CountLearner(Learner):
         state = {"mean": mean, "templates": examples}
         for _ in range(_REFINEMENTS):
             responses = torch.cat([counter.responses(frame[None], take(state, None)) for frame in tokens])
-            confidences, places = (counter.peaks(responses) * self.branch.watched).sort(
-                dim=2, descending=True
-            )
+            confidences, places = (counter.peaks(responses) * self.branch.watched).sort(dim=2, descending=True)
             templates = examples.clone()
             for concept, step in enumerate(counter.steps):
                 usual, _, top = operating_gap(confidences[:, concept, : self.config.max_instances])
@@ -156,6 +150,6 @@ def _cells(tokens: Tensor, centres: Tensor, step: int) -> Tensor:
     steps = torch.tensor([-step, 0, step])
     offsets = torch.cartesian_prod(steps, steps).flip(1) / torch.tensor(tokens.shape[:0:-1])
     points = 2 * (centres.cpu()[:, None] + offsets) - 1
-    return F.grid_sample(tokens[None], points[None].to(tokens), padding_mode="border", align_corners=False)[
-        0
-    ].permute(1, 2, 0)
+    return F.grid_sample(tokens[None], points[None].to(tokens), padding_mode="border", align_corners=False)[0].permute(
+        1, 2, 0
+    )

@@ -66,9 +66,7 @@ class Discovery:
         """Give free images to the nearest product within reach, which then reaches further."""
         products = self.model.products
         while products and (free := self.free):
-            distance, nearest = torch.stack(
-                [p.distance(self.descriptors[free]) for p in products.values()]
-            ).min(0)
+            distance, nearest = torch.stack([p.distance(self.descriptors[free]) for p in products.values()]).min(0)
             if distance.min() > reach:
                 return
             for number, (name, product) in enumerate(products.items()):

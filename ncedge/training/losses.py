@@ -40,9 +40,7 @@ def focal_contrastive(
     """FNCC, Eq. 13 to 20: samples and the batch's prototypes share one softmax."""
     count = len(labels)
     present, own = labels.unique(return_inverse=True)
-    logits = torch.cat(
-        [_without_diagonal(embeddings @ embeddings.T), embeddings @ prototypes[present].T], dim=1
-    )
+    logits = torch.cat([_without_diagonal(embeddings @ embeddings.T), embeddings @ prototypes[present].T], dim=1)
     log_share = (logits / temperature).log_softmax(1)
 
     def focal(log_p: Tensor) -> Tensor:
@@ -58,8 +56,7 @@ def total_loss(embeddings: Tensor, labels: Tensor, prototypes: Tensor, config: C
         alignment(embeddings, labels, prototypes)
         + config.inter * inter_class(embeddings, labels, prototypes)
         + config.intra * intra_class(embeddings, labels)
-        + config.contrastive
-        * focal_contrastive(embeddings, labels, prototypes, config.temperature, config.focus)
+        + config.contrastive * focal_contrastive(embeddings, labels, prototypes, config.temperature, config.focus)
     )
 
 

@@ -47,9 +47,7 @@ class MemoryLearner(Learner):
         """(N, L) distances to the nearest row that came from an unrelated image."""
         state = {name: tensor[None].float() for name, tensor in _searchable(store["rows"]).items()}
         distances = [
-            self.branch.distances(
-                image[None].float(), state | {"bias": state["bias"] - _OUT_OF_REACH * related}
-            )
+            self.branch.distances(image[None].float(), state | {"bias": state["bias"] - _OUT_OF_REACH * related})
             for image, related in zip(patches, kinship.related(origins, store["origins"]), strict=True)
         ]
         return torch.cat(distances)

@@ -82,17 +82,9 @@ class Model:
             return self, state
         config = self.config.model_copy(update={"branches": branches})
         lean = Model(
-            self.preset,
-            config,
-            self.geometry,
-            self.weights,
-            self.ignored,
-            self.device,
-            self.detector.descriptor_depths,
+            self.preset, config, self.geometry, self.weights, self.ignored, self.device, self.detector.descriptor_depths
         )
-        state = {
-            k: v for k, v in state.items() if k.partition(".")[0] in (*branches, "calibration", "product")
-        }
+        state = {k: v for k, v in state.items() if k.partition(".")[0] in (*branches, "calibration", "product")}
         for name in ("reference", "exponent", "weight"):
             state[f"calibration.{name}"] = state[f"calibration.{name}"][:, used]
         # Descriptors lose the part that came from an encoder which no longer runs.
@@ -100,14 +92,10 @@ class Model:
         parts = state["product.exemplars"].split(
             [self.detector.encoders[k].widths[d] for k, d in depths.items()], dim=2
         )
-        kept = [
-            part for name, part in zip(depths, parts, strict=True) if name in lean.detector.descriptor_depths
-        ]
+        kept = [part for name, part in zip(depths, parts, strict=True) if name in lean.detector.descriptor_depths]
         if len(kept) < len(parts):
             state["product.exemplars"] = unit(torch.cat(kept, dim=2))
-            state["product.radius"] = torch.stack(
-                [radius(each, config) for each in state["product.exemplars"]]
-            )
+            state["product.radius"] = torch.stack([radius(each, config) for each in state["product.exemplars"]])
         return lean, state
 
     @torch.no_grad()
@@ -125,9 +113,7 @@ class Model:
     def load(cls, folder: Path, device: torch.device) -> "Model":
         manifest = read_manifest(folder, ModelManifest)
         paths = {role: folder / part.path for role, part in manifest.parts.items()}
-        weights = {
-            role.removeprefix("encoder-"): p for role, p in paths.items() if role.startswith("encoder-")
-        }
+        weights = {role.removeprefix("encoder-"): p for role, p in paths.items() if role.startswith("encoder-")}
         ignored = read_mask(paths["ignore"]) if "ignore" in paths else None
         model = cls(manifest.preset, manifest.config, manifest.geometry, weights, ignored, device)
         tensors = load_file(paths["state"], device=str(device))

@@ -62,10 +62,7 @@ class ProductMemory:
             self.tensors |= prefixed(store, f"store.{name}")
 
         aspects = torch.cat([self.tensors.get("aspect", images["aspect"]), images["aspect"]])
-        self.tensors |= {
-            "images": torch.tensor(self.images + count),
-            "aspect": torch.stack(aspects.aminmax()),
-        }
+        self.tensors |= {"images": torch.tensor(self.images + count), "aspect": torch.stack(aspects.aminmax())}
         samples = {"frame": images["frame"], "origin": origin, "lot": evidence["lot"]}
         self._sample("samples", take(samples, images["calibrates"]), SAMPLES)
         return self._sample("ledger", take(evidence, images["calibrates"]), self.config.calibration_images)
@@ -93,9 +90,7 @@ class ProductMemory:
     def calibrate(self, raw: np.ndarray, floors: np.ndarray, weights: np.ndarray) -> None:
         calibration = calibrate(raw, floors, weights, self.config.fusion, self.config.false_reject)
         device = self.tensors["exemplars"].device
-        self.tensors |= {
-            name: torch.tensor(array, device=device) for name, array in calibration.tensors().items()
-        }
+        self.tensors |= {name: torch.tensor(array, device=device) for name, array in calibration.tensors().items()}
         self.tensors["scores"] = torch.tensor(calibration.score(raw, self.config.fusion.p))
 
     def calibration(self) -> Calibration | None:
@@ -109,9 +104,7 @@ class ProductMemory:
         state["product.exemplars"] = pad_rows(exemplars, EXEMPLARS)
         state["product.radius"] = radius(exemplars, self.config)
         for name, learner in self.learners.items():
-            state |= prefixed(
-                learner.state(scope(self.tensors, f"store.{name}"), _for_branch(ledger, name)), name
-            )
+            state |= prefixed(learner.state(scope(self.tensors, f"store.{name}"), _for_branch(ledger, name)), name)
         return state
 
     def summary(self, name: str) -> Product:

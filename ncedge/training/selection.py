@@ -33,12 +33,8 @@ def choose_branches(
         ]
         aurocs.append((1 + np.sign(np.array(damaged) - good).mean((0, 1))) / 2)
     kept = helpful(np.array(aurocs) * (weights > 0)) | [branch == COUNT for branch in model.config.branches]
-    for branch, keep, found in zip(
-        model.config.branches, kept & (weights > 0), np.transpose(aurocs), strict=True
-    ):
-        figures = ", ".join(
-            f"{100 * auroc:.0f} on {kind}" for kind, auroc in zip(_DAMAGE, found, strict=True)
-        )
+    for branch, keep, found in zip(model.config.branches, kept & (weights > 0), np.transpose(aurocs), strict=True):
+        figures = ", ".join(f"{100 * auroc:.0f} on {kind}" for kind, auroc in zip(_DAMAGE, found, strict=True))
         log.info("%s: %s %s (AUROC %s damage)", name, "keeping" if keep else "dropping", branch, figures)
     return weights * kept
 

@@ -41,8 +41,7 @@ class SetLearner(Learner):
         descriptors = torch.cat([store.get("descriptors", new[:0]), new])
         kept = greedy_coreset(descriptors, self.config.rows)
         store.update(
-            descriptors=descriptors[kept],
-            origins=torch.cat([store.get("origins", origins[:0]), origins])[kept],
+            descriptors=descriptors[kept], origins=torch.cat([store.get("origins", origins[:0]), origins])[kept]
         )
         return {"descriptor": new}
 
@@ -50,9 +49,7 @@ class SetLearner(Learner):
         """Random directions, cut at even quantiles of a product's first images. They never change."""
         elements = elements[:, self.branch.watched > 0].flatten(0, 1)
         directions = torch.randn(elements.shape[1], self.config.projections).half().to(elements.device)
-        ordered = (
-            (elements[torch.randperm(len(elements))[:_THRESHOLD_SAMPLE]] @ directions.float()).sort(0).values
-        )
+        ordered = (elements[torch.randperm(len(elements))[:_THRESHOLD_SAMPLE]] @ directions.float()).sort(0).values
         ranks = torch.arange(1, self.config.levels + 1) * len(ordered) // (self.config.levels + 1)
         # Off the value itself, which a flat background shares with many elements: rounding would flip them all.
         return {"directions": directions, "thresholds": ordered[ranks] + 1e-2 * ordered.std(0) + 1e-4}

@@ -133,9 +133,7 @@ class Stream:
             self._teach(str(name), images)
         while final and self._pool:
             self.report.strays.append(self._pool.pop(0).path)
-            log.warning(
-                "Left out %s: it is like no product with %d or more images", self.report.strays[-1], FOUNDERS
-            )
+            log.warning("Left out %s: it is like no product with %d or more images", self.report.strays[-1], FOUNDERS)
 
     def _teach(self, name: str, images: list[_Waiting]) -> None:
         product = self.model.products[name]
@@ -150,11 +148,7 @@ class Stream:
         weights = np.array([branch.weight for branch in self.config.branches.values()])
         if self._former:
             weights *= (self._former["calibration.weight"] > 0).any(0).cpu().numpy()
-        return (
-            choose_branches(self.model, name, product, raw, weights)
-            if self.config.choose_branches
-            else weights
-        )
+        return choose_branches(self.model, name, product, raw, weights) if self.config.choose_branches else weights
 
     def _calibrate(self, name: str, product: ProductMemory) -> None:
         ledger = scope(product.tensors, "ledger")
@@ -163,9 +157,7 @@ class Stream:
         former = product.calibration()
         product.calibrate(raw, floors, self._weights(name, product, raw) if former is None else former.weight)
         if former and (latest := product.calibration()):
-            ratios = former.score(raw, self.config.fusion.p) / np.maximum(
-                latest.score(raw, self.config.fusion.p), 1e-9
-            )
+            ratios = former.score(raw, self.config.fusion.p) / np.maximum(latest.score(raw, self.config.fusion.p), 1e-9)
             self.report.limit_change[name] = float(np.median(ratios)) - 1
 
         serials, scores = zip((ledger["origin"][:, 0], raw), *self._evicted[name], strict=True)

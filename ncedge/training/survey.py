@@ -36,9 +36,7 @@ class Survey:
                 problem = problem or f"{path}: {error}"
                 continue
             shapes.append(pixels.shape[:2])
-            self._thumbnails.append(
-                np.atleast_3d(resize(pixels, (_THUMBNAIL, _THUMBNAIL))).mean(2, np.float32)
-            )
+            self._thumbnails.append(np.atleast_3d(resize(pixels, (_THUMBNAIL, _THUMBNAIL))).mean(2, np.float32))
             if pixels.dtype == np.uint16:
                 brightest = max(brightest, int(pixels.max()))
             if len(shapes) == _LOOKS:
@@ -46,9 +44,7 @@ class Survey:
         if not shapes:
             raise NcedgeError(f"no image can be read; {problem}")
         self.shape = sorted(shapes, key=lambda shape: shape[1] / shape[0])[len(shapes) // 2]
-        self.bit_depth = (
-            next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits) if brightest else 16
-        )
+        self.bit_depth = next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits) if brightest else 16
 
     def geometry(self, config: Config, patch: int) -> Geometry:
         """About `config.patches` patches at the images' aspect ratio, or more for small defects."""
@@ -80,9 +76,7 @@ class Survey:
         if cuts is not None:
             inner = np.rint(spans[:, :2] / spans[:, 2:] * np.array(sizes["size"])[:, None])
             focus = Focus(source=cuts[:, 1:3].ravel().tolist(), input=inner.ravel().tolist())
-        return draft.model_copy(
-            update=sizes | {"focus": focus, "bit_depth": config.bit_depth or self.bit_depth}
-        )
+        return draft.model_copy(update=sizes | {"focus": focus, "bit_depth": config.bit_depth or self.bit_depth})
 
     def _part(self, background: float) -> np.ndarray | None:
         """(2, 4) cuts along x and y, from 0 to 1, outside which the images show nothing. None if they fill the frame."""
@@ -98,9 +92,7 @@ class Survey:
         """(H, W) bool at the input size. A pixel is ignored if any source pixel under it is."""
         pixels, (height, width) = read_mask(mask), self.shape
         if not math.isclose(pixels.shape[1] / pixels.shape[0], width / height, rel_tol=0.05):
-            raise UsageError(
-                f"{mask} is {pixels.shape[1]}×{pixels.shape[0]}, but the images are {width}×{height}"
-            )
+            raise UsageError(f"{mask} is {pixels.shape[1]}×{pixels.shape[0]}, but the images are {width}×{height}")
         full = cv2.resize(pixels.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
         ignored = to_input_image(crop(full, geometry), geometry) > 0
         if ignored.all():

@@ -29,9 +29,7 @@ def foreground(frame: np.ndarray) -> np.ndarray | None:
             continue
         mask = 1 - mask if on_border > 0.5 else mask
         mask = cv2.morphologyEx(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, kernel), cv2.MORPH_OPEN, kernel)
-        cv2.drawContours(
-            mask, cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, (1,), -1
-        )
+        cv2.drawContours(mask, cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, (1,), -1)
         if _OBJECT_SHARE[0] < mask.mean() < _OBJECT_SHARE[1]:
             return mask.astype(bool)
     return None
@@ -105,9 +103,7 @@ def misassemble(frame: np.ndarray, rng: Generator) -> np.ndarray:
     Every patch in it is a good one, and soft edges hide the seams, so only the composition is wrong.
     """
     part = foreground(frame)
-    x, y, width, height = (
-        (0, 0, *frame.shape[1::-1]) if part is None else cv2.boundingRect(part.view(np.uint8))
-    )
+    x, y, width, height = (0, 0, *frame.shape[1::-1]) if part is None else cv2.boundingRect(part.view(np.uint8))
     w, h = (max(2, round(side * rng.uniform(0.2, 0.4))) for side in (width, height))
     first, second = (
         np.s_[top : top + h, left : left + w]

@@ -72,14 +72,11 @@ def tensorrt(gpu, faults):
             declared = self._engine._inputs[name].shape
             self._shapes[name] = tuple(shape)
             return len(declared) == len(shape) and all(
-                isinstance(wanted, str) or wanted == given
-                for wanted, given in zip(declared, shape, strict=True)
+                isinstance(wanted, str) or wanted == given for wanted, given in zip(declared, shape, strict=True)
             )
 
         def get_tensor_shape(self, name):
-            gpu.rule(
-                self._engine._inputs.keys() <= self._shapes.keys(), "an output's shape before the inputs'"
-            )
+            gpu.rule(self._engine._inputs.keys() <= self._shapes.keys(), "an output's shape before the inputs'")
             return self._shapes[name]
 
         def set_tensor_address(self, name, address):
@@ -92,12 +89,7 @@ def tensorrt(gpu, faults):
             gpu.rule(handle in gpu.streams, "execution on the default stream")
             gpu.rule(self._addresses.keys() == self._engine._tensors.keys(), "a tensor has no address")
             engine = self._engine
-            session, graph, inputs, names = (
-                engine._session,
-                engine._graph,
-                [*engine._inputs],
-                [*engine._outputs],
-            )
+            session, graph, inputs, names = (engine._session, engine._graph, [*engine._inputs], [*engine._outputs])
             arrays = {name: self._array(name) for name in engine._tensors}
             for name, array in arrays.items():
                 overlapping = [other for other in arrays.values() if np.shares_memory(array, other)]
@@ -114,16 +106,9 @@ def tensorrt(gpu, faults):
 
         def _array(self, name):
             dtype, shape = np.dtype(_TYPES[self._engine.get_tensor_dtype(name)]), self._shapes[name]
-            return (
-                gpu.view(self._addresses[name], int(np.prod(shape)) * dtype.itemsize)
-                .view(dtype)
-                .reshape(shape)
-            )
+            return gpu.view(self._addresses[name], int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape)
 
     classes = (Logger, Runtime, ICudaEngine, IExecutionContext, TensorIOMode)
     return SimpleNamespace(
-        __name__="tensorrt",
-        __version__="10.3.0",
-        nptype=_TYPES.get,
-        **{kind.__name__: kind for kind in classes},
+        __name__="tensorrt", __version__="10.3.0", nptype=_TYPES.get, **{kind.__name__: kind for kind in classes}
     )

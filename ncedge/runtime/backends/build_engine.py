@@ -58,9 +58,7 @@ def build(trt: Any, graph: Path, max_products: int, timings: Path, portable: boo
 if __name__ == "__main__":
     module, graph, engine, max_products, timings, *flags = sys.argv[1:]
     try:
-        plan = build(
-            import_module(module), Path(graph), int(max_products), Path(timings), "--portable" in flags
-        )
+        plan = build(import_module(module), Path(graph), int(max_products), Path(timings), "--portable" in flags)
         Path(engine).write_bytes(plan)
     except Exception as error:
         print(describe(error))

@@ -72,11 +72,7 @@ class EngineCache:
             output = Path(scratch, "plan")
             timings = self._folders[1] / f"{json_digest([self._trt.__version__, gpu])[:12]}.timings"
             arguments = [self._trt.__name__, self._bundle.graph(self._precision), output]
-            arguments += [
-                self._bundle.manifest.config.max_products,
-                timings,
-                *["--portable"] * (gpu == ANY_RTX),
-            ]
+            arguments += [self._bundle.manifest.config.max_products, timings, *["--portable"] * (gpu == ANY_RTX)]
             child = subprocess.run(
                 [sys.executable, "-m", "ncedge.runtime.backends.build_engine", *map(str, arguments)],
                 stdout=subprocess.PIPE,

@@ -46,8 +46,7 @@ class CpuBackend(Backend):
         self._binding = self._session.io_binding()
         self._host_state = bundle.state()  # on the CPU, ONNX Runtime reads these arrays in place
         self._state = {
-            name: ort.OrtValue.ortvalue_from_numpy(array, memory, 0)
-            for name, array in self._host_state.items()
+            name: ort.OrtValue.ortvalue_from_numpy(array, memory, 0) for name, array in self._host_state.items()
         }
         for name, value in self._state.items():
             self._binding.bind_ortvalue_input(name, value)

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint gpu-check
+
+demo: $(VENV)/.demo
+	$(BIN)/ncedge demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# On an x86 machine with an NVIDIA GPU and the CUDA toolkit. It gets an environment of its own,
+# because onnxruntime-gpu cannot be installed beside onnxruntime.
+gpu-check:
+	$(PYTHON) -m venv $(VENV)-gpu
+	$(VENV)-gpu/bin/pip install -e ".[train,gpu,dev]"
+	$(VENV)-gpu/bin/pytest -m gpu tests/test_backends.py
+	$(VENV)-gpu/bin/ncedge demo
+	$(VENV)-gpu/bin/python benchmarks/gpu.py ncedge-demo/model ncedge-demo/bundle
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e ".[train,cpu]"
+	touch $@
+
+$(VENV)/.test: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e ".[train,cpu,rtx,station,dev]"
+	touch $@ $(VENV)/.demo

@@ -1,0 +1,114 @@
+"""Accuracy through the exported bundle, with the same settings on every data set.
+
+python benchmarks/accuracy.py DATA... [--parity] [-- OPTIONS OF ncedge train]
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from ncedge import Inspector
+from ncedge.evaluation.accuracy import evaluate
+from ncedge.evaluation.datasets import find_samples
+from ncedge.runtime.backends.choice import BACKENDS, open_proven
+from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.probes import run_all
+
+from common import auroc, data_sets, load_tests, parser, print_row, run_ncedge
+
+METRICS = ("image_auroc", "image_ap", "pixel_auroc", "pixel_ap", "aupro")
+
+
+def parity(folder, model, bundle, scores):
+    """For each way to run: its scores, PyTorch's, and which images are defective."""
+    from ncedge.training.model import Model, pick_device
+
+    loaded, opened = Model.load(model, pick_device("cpu")), Bundle.open(bundle)
+    _, frames, defective = load_tests(folder, loaded.geometry)
+    for precision in dict.fromkeys(("fp32", opened.manifest.precision)):
+        backend = open_proven(BACKENDS["cpu"], opened, precision)
+        scores[f"cpu ({precision})"] = run_all(backend, frames, 1)["score"]
+    reference = loaded.predict(frames, loaded.state())["score"]
+    return {way: (np.array(found), reference, defective) for way, found in scores.items()}
+
+
+def print_parity(results):
+    print_row(
+        "against PyTorch",
+        "largest score error, %",
+        "largest AUROC change",
+        "verdicts that agree",
+        "on the worst set, %",
+        header=True,
+    )
+    for way in dict.fromkeys(way for result in results for way in result):
+        sets = [result[way] for result in results if way in result]
+        agree = [(found > 1) == (reference > 1) for found, reference, _ in sets]
+        print_row(
+            way,
+            f"{100 * max(np.abs(found / reference - 1).max() for found, reference, _ in sets):.3f}",
+            f"{max(abs(auroc(found, bad) - auroc(reference, bad)) for found, reference, bad in sets):.2f}",
+            f"{sum(map(np.sum, agree))} of {sum(map(len, agree))}",
+            100 * float(min(map(np.mean, agree))),
+        )
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--parity", action="store_true", help="compare every test image's score with PyTorch's")
+    arguments.add_argument("--backend", default="auto")
+    arguments.add_argument("--keep", type=Path, help="leave the models and bundles in this folder")
+    split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    args, training = arguments.parse_args(sys.argv[1:split]), sys.argv[split + 1 :]
+
+    summaries, parities = [], []
+    print_row(
+        "set",
+        "image AUROC",
+        "image AP",
+        "pixel AUROC",
+        "pixel AP",
+        "AUPRO",
+        "false rejects",
+        "escapes",
+        "branches",
+        "training, s",
+        "MB",
+        header=True,
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, folder in data_sets(args.data).items():
+            model, bundle = ((args.keep or Path(scratch)) / name / part for part in ("model", "bundle"))
+            cost = run_ncedge("train", folder, "-o", model, "--force", *training)
+            run_ncedge("export", model, "-o", bundle, "--force", "--target", "onnx")
+            with Inspector(bundle, args.backend) as inspector:
+                evaluation = evaluate(inspector, find_samples(folder))
+            summaries.append(found := evaluation.summary())
+            mistakes = f"{found['false_rejects']}/{found['good']}", f"{found['escapes']}/{found['defective']}"
+            print_row(
+                name,
+                *(found[key] and 100 * found[key] for key in METRICS),
+                *mistakes,
+                len(found["branches"]),
+                *map(round, cost),
+            )
+            if args.parity:
+                scores = {f"{inspector.backend} ({inspector.precision})": [r.score for _, r in evaluation.outcomes]}
+                parities.append(parity(folder, model, bundle, scores))
+
+    means = [100 * np.mean([found[key] for found in summaries if found[key]] or [np.nan]) for key in METRICS]
+    total = {
+        key: sum(found[key] for found in summaries)
+        for key in ("false_rejects", "good", "escapes", "defective", "errors")
+    }
+    pooled = f"{total['false_rejects'] / total['good']:.1%}", f"{total['escapes'] / total['defective']:.1%}"
+    print_row("all", f"{means[0]:.2f}", *means[1:], *pooled, "", "", "")
+    print(f"\n{inspector.backend} ({inspector.precision}) on {inspector.device}; {total['errors']} errors")
+    if parities:
+        print_parity(parities)
+
+
+if __name__ == "__main__":
+    main()

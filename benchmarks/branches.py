@@ -1,0 +1,45 @@
+"""A preset's image AUROC with each branch alone and left out, in PyTorch.
+
+python benchmarks/branches.py DATA... --preset NAME [--config FILE] [--bf16]
+"""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ncedge.config import load_config
+from ncedge.evaluation.datasets import find_good_images
+from ncedge.training.commands import new_model
+from ncedge.training.stream import Stream
+
+from common import auroc, data_sets, load_tests, parser, print_row
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--preset", default="fusion")
+    arguments.add_argument("--config", type=Path)
+    arguments.add_argument("--bf16", action="store_true", help="run the encoders in BF16, to save a CPU time")
+    args = arguments.parse_args()
+    config = load_config(args.preset, args.config)
+    logging.disable(logging.WARNING)
+    for name, folder in data_sets(args.data).items():
+        paths = find_good_images([folder])
+        model = new_model(paths, args.preset, config)
+        for encoder in map(model.detector.encoders.get, config.used_encoders) if args.bf16 else ():
+            encoder.forward = torch.autocast(model.device.type, torch.bfloat16)(encoder.forward)
+        Stream(model).learn(paths)
+        _, frames, defective = load_tests(folder, model.geometry)
+        outputs = model.predict(frames, state := model.state())
+        scores = outputs["branches"] * state["calibration.weight"].cpu().numpy()[outputs["product"]]
+        print_row(name, "alone", "left out", header=True)
+        for index, branch in enumerate(config.branches):
+            others = np.linalg.norm(np.delete(scores, index, axis=1), config.fusion.p, axis=1)
+            print_row(branch, auroc(outputs["branches"][:, index], defective), auroc(others, defective))
+        print_row("fused", auroc(outputs["score"], defective), "")
+
+
+if __name__ == "__main__":
+    main()

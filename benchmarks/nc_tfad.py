@@ -1,0 +1,134 @@
+"""NC-TFAD's protocol: one pass over all categories, the loss ablation and three batch compositions.
+
+    python benchmarks/nc_tfad.py DATA... [--backbone NAME] [--seeds N]
+
+The full method runs through ncedge's own training. The variants replay its class tokens.
+"""
+
+import logging
+from collections import defaultdict
+from itertools import zip_longest
+
+import cv2
+import numpy as np
+import torch
+
+from ncedge.config import load_config
+from ncedge.evaluation.datasets import find_good_images
+from ncedge.evaluation.metrics import PixelTally, Ranking
+from ncedge.models.collapse import Collapse
+from ncedge.runtime.images import read_image
+from ncedge.runtime.regions import final_map
+from ncedge.training import collapse_learner
+from ncedge.training.collapse_learner import learn_batch
+from ncedge.training.commands import new_model
+from ncedge.training.stream import Stream
+
+from common import cache_embeddings, data_sets, load_tests, parser, print_row
+
+PAPER_ORDER = """
+tile transistor toothbrush leather carpet wood pill hazelnut capsule cable bottle zipper grid screw metal_nut
+chewinggum macaroni1 macaroni2 pcb4 cashew capsules pcb2 candle pipe_fryum fryum pcb3 pcb1
+""".split()  # noqa: SIM905
+LOSSES = {
+    "NC loss alone": {"inter": 0, "intra": 0, "contrastive": 0},
+    "+ regularisation": {"contrastive": 0},
+    "+ FNCC": {"inter": 0, "intra": 0},
+}
+
+
+def image_metrics(scores, labels):
+    """Final AUROC and AP, and the AUROC of the categories before the last."""
+    rankings = [Ranking.of(*pair) for pair in zip(scores, labels, strict=True)]
+    aurocs = [ranking.auroc() for ranking in rankings]
+    return (
+        np.mean(aurocs),
+        np.mean([ranking.average_precision() for ranking in rankings]),
+        np.mean(aurocs[:-1] or aurocs),
+    )
+
+
+def pixel_metrics(samples, outputs, config):
+    tally = PixelTally()
+    for index, sample in enumerate(samples):
+        shape = read_image(sample.path).shape
+        if (mask := sample.mask(shape)) is not None:
+            values = final_map({name: output[index] for name, output in outputs.items()}, config.region_filter)
+            tally.add(cv2.resize(values, shape[1::-1]), mask)
+    return list(tally.metrics().values())
+
+
+def replay(pairs, batches, config, seed):
+    """A projection learned from (images, 2, d) recorded tokens, in these batches."""
+    torch.manual_seed(seed)
+    shared = {}
+    for batch in batches:
+        learn_batch(shared, *pairs[list(batch)].unbind(1), config)
+    return {name: shared[name][None] for name in ("projection", "etf")}
+
+
+def compositions(lengths, size, rng):
+    """Batches of stream positions: as the stream came, and as the paper's three arrangements."""
+
+    def cut(order):
+        return [order[start : start + size] for start in range(0, len(order), size)]
+
+    groups = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
+    return {
+        "stream": cut(np.arange(sum(lengths))),
+        "random batches": cut(rng.permutation(sum(lengths))),
+        "homogeneous batches": [batch for group in groups for batch in cut(group)],
+        "balanced batches": cut([index for turn in zip_longest(*groups) for index in turn if index is not None]),
+    }
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--backbone")
+    arguments.add_argument("--seeds", type=int, default=3)
+    args, cache, rows, pixels, pairs = arguments.parse_args(), {}, defaultdict(list), [], []
+    sets = data_sets(args.data)
+    names = sorted(sets, key=PAPER_ORDER.index) if set(sets) <= set(PAPER_ORDER) else list(sets)
+    logging.disable(logging.WARNING)
+
+    def recording(shared, normal, damaged, config):
+        pairs.append(torch.stack([normal, damaged], dim=1))
+        learn_batch(shared, normal, damaged, config)
+
+    collapse_learner.learn_batch = recording
+    for seed in range(args.seeds):
+        rng, config = np.random.default_rng(seed), load_config("nc-tfad", backbone=args.backbone, seed=seed)
+        segments = [list(rng.permutation(find_good_images([sets[name]]))) for name in names]
+        model = new_model(segments[0], "nc-tfad", config)
+        cache_embeddings(model, cache)
+        pairs.clear()
+        Stream(model).learn([path for segment in segments for path in segment])
+
+        samples, frames, labels = zip(*(load_tests(sets[name], model.geometry) for name in names), strict=True)
+        outputs = [model.predict(each, model.state()) for each in frames]
+        rows["NC-TFAD"].append(image_metrics([each["score"] for each in outputs], labels))
+        marked = [pair for pair in zip(samples, outputs, strict=True) if any(sample.masks for sample in pair[0])]
+        pixels.append(np.mean([pixel_metrics(*pair, config) for pair in marked], axis=0))
+
+        tokens, settings = [model.embed(each)["nc.summary"] for each in frames], config.branches["nc"]
+        batches = compositions(list(map(len, segments)), settings.batch, rng)
+        stream = batches.pop("stream")
+        variants = {label: (stream, settings.model_copy(update=off)) for label, off in LOSSES.items()}
+        for label, variant in (variants | {label: (order, settings) for label, order in batches.items()}).items():
+            state = replay(torch.cat(pairs), *variant, seed)
+            rows[label].append(
+                image_metrics([Collapse.confidence(each, state).cpu().numpy() for each in tokens], labels)
+            )
+
+    def spread(runs):
+        return [f"{100 * np.mean(column):.1f} ± {100 * np.std(column):.1f}" for column in np.transpose(runs)]
+
+    print_row("variant", "image AUROC", "image AP", "old-category AUROC", header=True)
+    for label, runs in rows.items():
+        print_row(label, *spread(runs))
+    print_row("pixel AUROC", "pixel AP", "AUPRO", header=True)
+    print_row(*spread(pixels))
+
+
+if __name__ == "__main__":
+    main()
