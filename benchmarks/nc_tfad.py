@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import torch
 
-from ncedge.config import load_config
+from ncedge.config_files import load_config
 from ncedge.evaluation.datasets import find_good_images
 from ncedge.evaluation.metrics import PixelTally, Ranking
 from ncedge.models.collapse import Collapse

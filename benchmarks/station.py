@@ -90,9 +90,7 @@ def main():
             server.kill()
             server.wait()
         recorded = set(sqlite3.connect(Path(data, "record.sqlite")).execute("SELECT number, source FROM verdicts"))
-    print(
-        f"{len(answers)} right answers, of which {len(set(answers) - recorded)} are missing from the record after a kill"
-    )
+    print(f"{len(answers)} right answers; {len(set(answers) - recorded)} missing from the record after a kill")
     print(f"Resident memory at each fifth of the run: {memory} MB")
 
 

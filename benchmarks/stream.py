@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ncedge.config import load_config
+from ncedge.config_files import load_config
 from ncedge.evaluation.datasets import find_good_images
 from ncedge.training.commands import new_model
 from ncedge.training.model import Model

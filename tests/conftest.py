@@ -18,7 +18,7 @@ from hypothesis import settings
 from transformers import Dinov2Config, Dinov2Model
 
 from ncedge import Inspector, NcedgeError, cli
-from ncedge.config import load_config
+from ncedge.config_files import load_config
 from ncedge.demo.tour import draw_data_set
 from ncedge.evaluation.datasets import find_good_images
 from ncedge.export.exporter import export

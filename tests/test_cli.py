@@ -88,10 +88,17 @@ for arguments in json.loads(sys.argv[1]):
         print("status", stop.code or 0)
 """
     commands = [
-        ["--help"], ["info"], ["info", model], ["info", bundle, "--json"], ["build", bundle], ["run", bundle, plate / "test/good"],
-        ["eval", bundle, plate, "--report", tmp_path / "r.html"], ["bench", bundle, "--runs", 2], ["calibrate", own_bundle, plate / "test/good", plate / "train"],
+        ["--help"],
+        ["info"],
+        ["info", model],
+        ["info", bundle, "--json"],
+        ["build", bundle],
+        ["run", bundle, plate / "test/good"],
+        ["eval", bundle, plate, "--report", tmp_path / "r.html"],
+        ["bench", bundle, "--runs", 2],
+        ["calibrate", own_bundle, plate / "test/good", plate / "train"],
         ["train", plate, "-o", tmp_path / "m"],
-    ]  # fmt: skip
+    ]
     arguments = json.dumps([[str(word) for word in command] for command in commands])
     child = subprocess.run([sys.executable, "-c", program, arguments], capture_output=True, text=True)
     assert re.findall(r"status (\d)", child.stdout) == ["0"] * 9 + ["1"], child.stderr

@@ -1,7 +1,8 @@
 import pytest
 
 from ncedge import NcedgeError
-from ncedge.config import PRESETS, Config, load_config
+from ncedge.config import Config
+from ncedge.config_files import PRESETS, load_config
 
 CLEAN = "false_reject: 0.001\nseed: 10\nignore: masks/belt.png\nbranches:\n  pc: {rows: 1000}\n"
 

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from ncedge.config import load_config
+from ncedge.config_files import load_config
 from ncedge.errors import ImageError
 from ncedge.manifests import Focus, Geometry
 from ncedge.runtime.anomaly_map import AnomalyMap

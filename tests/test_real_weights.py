@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ncedge import Inspector
-from ncedge.config import load_config
+from ncedge.config_files import load_config
 from ncedge.demo.drawing import draw_part
 from ncedge.export.exporter import export
 from ncedge.models.tiling import Tiling

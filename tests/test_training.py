@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from ncedge import Inspector
-from ncedge.config import load_config
+from ncedge.config_files import load_config
 from ncedge.demo.drawing import draw_part
 from ncedge.evaluation.datasets import find_good_images
 from ncedge.export.exporter import export

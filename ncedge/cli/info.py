@@ -20,7 +20,7 @@ def info(
 
 
 def _describe_machine(json: bool) -> None:
-    from ncedge.config import PRESETS
+    from ncedge.config_files import PRESETS
     from ncedge.runtime.backends.choice import survey
 
     abilities = {}
@@ -69,10 +69,7 @@ def _describe_folder(folder: Path, json: bool) -> None:
             ", ".join(manifest.branches if isinstance(manifest, BundleManifest) else manifest.config.branches),
         ),
         *(
-            (
-                "product",
-                f"{p.name}: {p.images} images, limit from {p.calibration_images} for {100 * p.false_reject:g}% false rejects",
-            )
+            ("product", f"{p.name}: {p.images} images, {100 * p.false_reject:g}% limit from {p.calibration_images}")
             for p in manifest.products
         ),
     ]

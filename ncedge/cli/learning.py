@@ -51,7 +51,7 @@ def train(
     force: Force = False,
 ) -> None:
     """Learn a model from good images."""
-    from ncedge.config import load_config
+    from ncedge.config_files import load_config
     from ncedge.evaluation.datasets import find_good_images
 
     settings = load_config(
@@ -122,9 +122,7 @@ def export(
     output: Annotated[Path, Option("--output", "-o", metavar="BUNDLE", help="The bundle folder to write.")],
     target: Annotated[
         Literal["auto", "onnx", "tensorrt", "rtx", "triton"],
-        Option(
-            help="The engine to build: for this GPU (`auto`: if possible), for any RTX GPU, none, or a Triton repository."
-        ),
+        Option(help="An engine for this GPU (`auto`: if possible) or any RTX GPU, none, or a Triton repository."),
     ] = "auto",
     precision: Annotated[
         Literal["fp16", "fp32"], Option(help="`fp16` adds a mixed-precision graph; `fp32` forbids any lower.")

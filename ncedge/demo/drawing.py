@@ -38,7 +38,7 @@ def draw_part(rng: Generator, defect: str | None = None, move: bool = True) -> t
 
 def _plate(rng: Generator) -> np.ndarray:
     width, height = SIZE
-    picture = np.full((height, width, 3), (48, 52, 46), np.uint8)
+    picture: np.ndarray = np.full((height, width, 3), (48, 52, 46), np.uint8)
     outline = np.zeros((height, width), np.uint8)
     cv2.rectangle(outline, (72, 64), (width - 72, height - 64), (255,), -1)
     cv2.rectangle(outline, (72, 64), (width - 72, height - 64), (255,), 44, cv2.LINE_AA)
@@ -92,7 +92,7 @@ def _stain(picture: np.ndarray, mask: np.ndarray, rng: Generator) -> None:
 
 def _photograph(picture: np.ndarray, mask: np.ndarray, rng: Generator, move: bool) -> tuple[np.ndarray, np.ndarray]:
     """As a camera would see it: never twice in the same place or the same light."""
-    pose = cv2.getRotationMatrix2D((SIZE[0] / 2, SIZE[1] / 2), move * rng.uniform(-3, 3), 1)
+    pose: np.ndarray = cv2.getRotationMatrix2D((SIZE[0] / 2, SIZE[1] / 2), move * rng.uniform(-3, 3), 1)
     pose[:, 2] += move * rng.uniform(-10, 10, 2)
     picture = cv2.GaussianBlur(cv2.warpAffine(picture, pose, SIZE, borderMode=cv2.BORDER_REPLICATE), (0, 0), 0.6)
     exposed = picture * rng.uniform(0.93, 1.07) + rng.normal(0, 2, picture.shape)

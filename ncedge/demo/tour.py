@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ncedge.config import load_config
+from ncedge.config_files import load_config
 from ncedge.demo.drawing import DEFECTS, EXAMPLES, draw_part
 from ncedge.errors import NcedgeError
 from ncedge.evaluation.accuracy import evaluate

@@ -8,7 +8,7 @@ from ncedge.export.standalone import write_standalone
 from ncedge.runtime.bundle import Bundle
 from ncedge.storage import write_whole
 
-_TYPES = {
+_TYPES: dict[int, str] = {
     onnx.TensorProto.UINT8: "TYPE_UINT8",
     onnx.TensorProto.INT32: "TYPE_INT32",
     onnx.TensorProto.FLOAT: "TYPE_FP32",

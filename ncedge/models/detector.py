@@ -90,7 +90,8 @@ class Detector(nn.Module):
 
     def use_fp16(self) -> None:
         """Switch to mixed precision, for good. Distances, calibration and fusion stay in FP32."""
-        for part in [*self.encoders.values(), *self.branches.values()]:
+        parts: list[Encoder | Branch] = [*self.encoders.values(), *self.branches.values()]
+        for part in parts:
             part.use_fp16()
 
     def embed(self, image: Tensor) -> Tensors:

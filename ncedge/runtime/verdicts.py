@@ -39,11 +39,13 @@ class Judge:
             )
             if weight > 0
         }
-        found = {"score": score, "branches": branches, "_map": anomaly, "_nearest": index}
+        found: dict[str, Any] = {"score": score, "branches": branches, "_map": anomaly, "_nearest": index}
+        misshapen = _misshapen(anomaly.viewport, product)
         if outputs["novelty"] > 1:
-            reason = f"unknown product: the nearest is {product.name}"
-            return found | {"verdict": "reject", "reason": reason}
-        _check_aspect(anomaly.viewport, product)
+            reasons = f"unknown product: the nearest is {product.name}", misshapen
+            return found | {"verdict": "reject", "reason": "; ".join(filter(None, reasons))}
+        if misshapen:
+            raise ImageError(misshapen)
         found |= {"product": product.name, **self._counts(outputs, anomaly)}
 
         threshold = self.review or 1.0
@@ -102,12 +104,13 @@ def _locate(axis: str, regions: tuple[Region, ...]) -> str:
     return "{} at {},{} ({}×{}){}".format(what, *regions[0].box, others)
 
 
-def _check_aspect(box: tuple[int, int, int, int], product: Product) -> None:
-    """Refuse a frame that would be squashed unlike any in training. Mixed sizes get more room."""
+def _misshapen(box: tuple[int, int, int, int], product: Product) -> str:
+    """What to say of a frame that was squashed unlike any in training. Mixed sizes get more room."""
     least, greatest = product.aspect
     slack = _ASPECT_SLACK * math.sqrt(greatest / least)
-    if not least / slack <= box[2] / box[3] <= greatest * slack:
-        raise ImageError(
-            f"the frame's shape, {box[2]}×{box[3]}, is far from the training images' "
-            f"(width / height from {least:.2f} to {greatest:.2f})"
-        )
+    if least / slack <= box[2] / box[3] <= greatest * slack:
+        return ""
+    return (
+        f"the frame's shape, {box[2]}×{box[3]}, is far from the training images' "
+        f"(width / height from {least:.2f} to {greatest:.2f})"
+    )

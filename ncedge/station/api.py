@@ -14,7 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
 from ncedge import __version__
-from ncedge.errors import NcedgeError
+from ncedge.errors import describe
 from ncedge.runtime.sources import Frame
 from ncedge.station.line import Station, picture
 from ncedge.station.metrics import registry_of
@@ -133,10 +133,11 @@ def _operation(station: Station) -> APIRouter:
     @router.post("/v1/bundles/{name}/reload")
     def reload(name: str) -> dict[str, Any]:
         """Load the bundle's folder again. If that fails, the old bundle keeps running."""
+        _known(station, name)
         try:
-            station.reload(_known(station, name))
-        except NcedgeError as error:
-            raise HTTPException(409, f"the old bundle keeps running: {error}") from None
+            station.reload(name)
+        except Exception as error:
+            raise HTTPException(409, f"the old bundle keeps running: {describe(error)}") from None
         return station.status()["bundles"][name]
 
     @router.get("/v1/latest.jpg")

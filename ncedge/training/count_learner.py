@@ -99,7 +99,7 @@ class CountLearner(Learner):
             confidences, places = (counter.peaks(responses) * self.branch.watched).sort(dim=2, descending=True)
             templates = examples.clone()
             for concept, step in enumerate(counter.steps):
-                usual, _, top = operating_gap(confidences[:, concept, : self.config.max_instances])
+                usual, _, _ = operating_gap(confidences[:, concept, : self.config.max_instances])
                 if confidences[:, concept, 0].median() < counter.least_confidence:
                     continue  # not in this product; averaging would turn it into whatever is
                 for frame, response, found in zip(

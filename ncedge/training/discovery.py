@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ncedge.training.model import Model
+from ncedge.training.product import radius
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,10 @@ class Discovery:
             if len(self.free) >= MIN_IMAGES:
                 self._found(self._most_typical()[0])
                 self._claim(_ANYWHERE)
-        elif not updating and len(self.free) > max(1, _MAX_STRAYS * (learned + len(self.paths))):
+        elif updating:  # whatever a station would recognise
+            products = self.model.products.values()
+            self._claim(max(float(radius(each.tensors["exemplars"], self.model.config)) for each in products))
+        elif len(self.free) > max(1, _MAX_STRAYS * (learned + len(self.paths))):
             self._claim(_ANYWHERE)
 
     def _most_typical(self) -> tuple[int, int]:

@@ -18,7 +18,6 @@ from ncedge.models.counting import Counting
 from ncedge.models.detector import Detector
 from ncedge.models.encoders import unit
 from ncedge.models.patch_memory import PatchMemory
-from ncedge.models.set_features import SetFeatures
 from ncedge.models.tensors import Tensors, prefixed, scope
 from ncedge.models.weights import copy_weights
 from ncedge.runtime.images import encode_image, read_mask
@@ -64,7 +63,7 @@ class Model:
             return CollapseLearner(branch, lambda frames: self.embed(frames)[f"{name}.summary"])
         if isinstance(branch, Counting):
             return CountLearner(branch, self.geometry, lambda frames: self.embed(frames)[f"{name}.tokens"])
-        return {PatchMemory: MemoryLearner, SetFeatures: SetLearner}[type(branch)](branch)
+        return MemoryLearner(branch) if isinstance(branch, PatchMemory) else SetLearner(branch)
 
     def add_product(self, name: str, tensors: Tensors) -> ProductMemory:
         self.products[name] = ProductMemory(self.config, self.learners, tensors)

@@ -79,7 +79,7 @@ class Survey:
         return draft.model_copy(update=sizes | {"focus": focus, "bit_depth": config.bit_depth or self.bit_depth})
 
     def _part(self, background: float) -> np.ndarray | None:
-        """(2, 4) cuts along x and y, from 0 to 1, outside which the images show nothing. None if they fill the frame."""
+        """(2, 4) cuts along x and y, from 0 to 1, around the part. None if it fills the frame."""
         gradients = [np.hypot(*np.gradient(cv2.GaussianBlur(small, (0, 0), 1))) for small in self._thumbnails]
         edges = cv2.blur(np.mean(gradients, axis=0), (3, 3))
         busy = edges >= _FAINT * np.quantile(edges, 0.98)

@@ -54,7 +54,7 @@ def _fade(offset: np.ndarray) -> np.ndarray:
 
 def damage_mask(allowed: np.ndarray, limit_regions: bool, rng: Generator, most: float) -> np.ndarray:
     """(H, W) bool: the peaks of Perlin noise, over at most the share `most` of `allowed`."""
-    noise = perlin(allowed.shape, (2 ** rng.integers(1, 4), 2 ** rng.integers(1, 4)), rng)
+    noise = perlin(allowed.shape, tuple(2 ** rng.integers(1, 4, 2)), rng)
     mask = allowed & (noise >= np.quantile(noise[allowed], 1 - most * rng.uniform(0.3, 1)))
     if not limit_regions:
         return mask

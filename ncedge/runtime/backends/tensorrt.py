@@ -39,6 +39,7 @@ def _check(succeeded: bool, action: str) -> None:
 
 class TensorRTBackend(Backend):
     name = "tensorrt"
+    _context: Any  # TensorRT's execution context
 
     @staticmethod
     def survey() -> str:
