@@ -1,6 +1,7 @@
 """The detector's mathematics, against plain references written from the equations."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sklearn.covariance import ShrunkCovariance
 
 from ncedge.calibration.limits import calibrate, images_needed, support, suspects, upper_limit
 from ncedge.config import CountConfig, FusionConfig, MemoryConfig, SetConfig
+from ncedge.config_files import load_config
 from ncedge.manifests import Geometry
 from ncedge.models.counting import Counting
 from ncedge.models.encoders import unit
@@ -20,6 +22,7 @@ from ncedge.models.patch_memory import PatchMemory
 from ncedge.models.set_features import SetFeatures
 from ncedge.models.tensors import take
 from ncedge.models.tiling import Tiling
+from ncedge.runtime.verdicts import Judge
 from ncedge.training.coreset import greedy_coreset
 from ncedge.training.count_learner import CountLearner, operating_gap
 from ncedge.training.memory_learner import MemoryLearner
@@ -168,3 +171,18 @@ def test_tiles_stitch_back_into_the_frame(rows, columns, side):
     tiling = Tiling(Geometry(size=(columns, rows), tile=(min(side, columns), min(side, rows)), patch=1), 1)
     frames = randn(0, 2, 3, rows, columns)
     assert torch.equal(tiling.stitch(tiling.cut(frames).flatten(2).transpose(1, 2)), frames)
+
+
+@pytest.mark.parametrize(
+    ("preset", "scores", "axis"),
+    [
+        ("fusion", [1.5, 0.9, 1.2, 1.2], "logical"),
+        ("fusion", [1.3, 0.9, 1.2, 1.2], "structural"),
+        ("default", [1.1, 0.9, 0.9, 2.0], "structural"),
+        ("default", [0.9, 0.9, 0.9, 1.4], "logical"),
+    ],
+)
+def test_the_axis_is_the_one_furthest_above_normal(preset, scores, axis):
+    config = load_config(preset)
+    axes = {name: "logical" if branch.kind == "set" else "structural" for name, branch in config.branches.items()}
+    assert Judge(SimpleNamespace(config=config, branches=axes), None, None, None, 0)._axis(np.array(scores)) == axis

@@ -90,6 +90,9 @@ class Judge:
         """The axis whose branches exceed normal by the most (calibrated fusion, 3.6)."""
         axes = np.array(list(self.manifest.branches.values()))
         triggers = np.maximum(scores - 1, 0)
+        if triggers[axes == "structural"].any():  # one odd patch moves a maximum too, so that proves nothing
+            settings = map(self.manifest.config.branches.get, self.manifest.branches)
+            triggers[[getattr(branch, "pooling", None) == "max" for branch in settings]] = 0
         return max(
             dict.fromkeys(self.manifest.branches.values()),
             key=lambda axis: (triggers[axes == axis].sum(), scores[axes == axis].max()),

@@ -1,0 +1,44 @@
+"""An anomalib model's accuracy, by the same metrics as accuracy.py.
+
+python benchmarks/peer_accuracy.py DATA... --peer peer/bin/python [--kind patchcore]
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ncedge.evaluation.datasets import find_samples
+from ncedge.evaluation.metrics import PixelTally
+from ncedge.runtime.images import read_image
+
+from common import auroc, data_sets, parser, print_row
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--peer", required=True, help="a Python with anomalib")
+    arguments.add_argument("--kind", default="anomalydino")
+    args = arguments.parse_args()
+    print_row("set", "image AUROC", "pixel AUROC", "pixel AP", "AUPRO", header=True)
+    for name, folder in data_sets(args.data).items():
+        with tempfile.TemporaryDirectory() as scratch:
+            command = [args.peer, Path(__file__).with_name("peer.py"), args.kind, folder, scratch, "--maps"]
+            subprocess.run(command, check=True, stdout=sys.stderr)
+            found = dict(np.load(Path(scratch, "maps.npz")))
+        by_path, tally = {str(sample.path): sample for sample in find_samples(folder)}, PixelTally()
+        samples = [by_path[path] for path in found["paths"]]
+        for sample, values in zip(samples, found["maps"], strict=True):
+            if (mask := sample.mask(shape := read_image(sample.path).shape)) is not None:
+                tally.add(cv2.resize(values, shape[1::-1]), mask)
+        defective = np.array([bool(sample.defect) for sample in samples])
+        print_row(
+            name, auroc(found["scores"], defective), *(share and 100 * share for share in tally.metrics().values())
+        )
+
+
+if __name__ == "__main__":
+    main()
