@@ -1,6 +1,7 @@
 """The TensorRT runner against the simulation, and real engine builds with TensorRT for RTX."""
 
 import inspect
+import sys
 
 import onnx
 import pytest
@@ -9,6 +10,7 @@ from onnx import TensorProto, helper
 from ncedge import Inspector, NcedgeError
 from ncedge.export.operators import check_operators
 from ncedge.runtime.backends import engines
+from ncedge.runtime.building import build_for_target
 from ncedge.runtime.bundle import Bundle
 from tests.simulation import gpu as simulated_gpu
 from tests.simulation import tensorrt as simulated_tensorrt
@@ -77,6 +79,16 @@ def test_a_bundle_that_cannot_be_written_keeps_engines_in_the_users_cache(simula
     for _ in range(2):
         Inspector(own_bundle, "tensorrt").close()
     assert len(simulation.builds) == len(list(tmp_path.glob("user-cache/engines/*.engine"))) == 1
+
+
+def test_an_rtx_engine_built_ahead_of_time_is_used_with_its_final_kernels(simulation, own_bundle, monkeypatch):
+    rtx = simulation.modules["tensorrt"]
+    rtx.__name__, rtx.__version__ = "tensorrt_rtx", "1.7"
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", rtx)
+    build_for_target(Bundle.open(own_bundle), "rtx")
+    Inspector(own_bundle, "tensorrt").close()
+    assert len(simulation.builds) == 1
+    assert simulation.gpu.settings.dynamic_shapes_kernel_specialization_strategy == 1
 
 
 def test_old_tensorrt_and_a_missing_driver_are_named(simulation, own_bundle):

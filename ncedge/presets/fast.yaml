@@ -6,9 +6,9 @@ patches: 196
 background: 0.33
 branches:
   pc: {kind: memory, encoder: vit, depths: [0.75], rows: 2048}
-  pc-mid: {kind: memory, encoder: vit, depths: [0.6], rows: 2048, weight: 0.85}
-  pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], rows: 2048, weight: 0.8}
-  set-cnn: {kind: set, encoder: cnn, depths: [0.5, 0.75], pooling: max, weight: 0.9}
+  pc-mid: {kind: memory, encoder: vit, depths: [0.6], rows: 2048, weight: 0.9}
+  pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], rows: 2048, weight: 0.85}
+  set-cnn: {kind: set, encoder: cnn, depths: [0.5, 0.75], pooling: max}
 choose_branches: true
-fusion: {p: 6, quantile: 0.99, median: 0.8}
+fusion: {p: 6, quantile: 0.95, median: 0.8}
 product_distance: 0.07

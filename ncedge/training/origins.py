@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 _SIGNATURE = 32  # numbers kept of a descriptor
 _NEIGHBOURS = 0.05  # of a product's images, on each side in the stream
-_MAX_NEIGHBOURS = 10
+_MAX_NEIGHBOURS = 3
 _TWINS = 0.02  # of a product's images
 
 

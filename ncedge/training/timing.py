@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ncedge.errors import NcedgeError
+from ncedge.models.prompted_counters import Sam3Counter
 from ncedge.runtime.backends.base import Backend, Tensors
 from ncedge.runtime.bundle import Bundle
 from ncedge.runtime.probes import prove
@@ -39,7 +40,8 @@ class TorchBackend(Backend):
         self._graph: torch.cuda.CUDAGraph | None = None
         if precision == "fp16":
             self._detector.use_fp16()
-            self._record()
+            if not any(isinstance(module, Sam3Counter) for module in self._detector.modules()):
+                self._record()  # SAM3 copies from the host as it runs, which cannot be recorded
         self.probe_error = prove(self, bundle)
 
     @torch.no_grad()

@@ -34,6 +34,12 @@ def tensorrt(gpu, faults):
             note = json.loads(data)
             return ICudaEngine(note["graph"]) if note["gpu"] == gpu.name else None
 
+    class IRuntimeConfig:
+        __slots__ = ("dynamic_shapes_kernel_specialization_strategy",)
+
+    class DynamicShapesKernelSpecializationStrategy:
+        EAGER = 1
+
     class ICudaEngine:
         def __init__(self, graph):
             self._graph = graph
@@ -55,7 +61,11 @@ def tensorrt(gpu, faults):
         def get_tensor_dtype(self, name):
             return self._tensors[name].type[7:-1]
 
-        def create_execution_context(self):
+        def create_runtime_config(self):
+            return IRuntimeConfig()
+
+        def create_execution_context(self, config=None):
+            gpu.settings = config
             gpu.call("create_execution_context")
             return IExecutionContext(self)
 
@@ -109,6 +119,7 @@ def tensorrt(gpu, faults):
             return gpu.view(self._addresses[name], int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape)
 
     classes = (Logger, Runtime, ICudaEngine, IExecutionContext, TensorIOMode)
+    classes += (IRuntimeConfig, DynamicShapesKernelSpecializationStrategy)
     return SimpleNamespace(
         __name__="tensorrt", __version__="10.3.0", nptype=_TYPES.get, **{kind.__name__: kind for kind in classes}
     )

@@ -36,6 +36,7 @@ def build(trt: Any, graph: Path, max_products: int, timings: Path, portable: boo
     if config.add_optimization_profile(profile) < 0:
         raise NcedgeError("the optimisation profile was refused")
     if hasattr(trt, "ComputeCapability"):  # TensorRT for RTX
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or it cannot be recorded as a CUDA graph
         targets = PORTABLE_TARGETS if portable else ("CURRENT",)
         config.num_compute_capabilities = len(targets)
         for index, target in enumerate(targets):

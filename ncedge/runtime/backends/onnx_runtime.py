@@ -71,6 +71,7 @@ class CudaBackend(CpuBackend):
         ort = import_onnxruntime("gpu")
         if _CUDA not in ort.get_available_providers():
             raise NcedgeError("this ONNX Runtime has no CUDA; install onnxruntime-gpu in its place")
+        ort.preload_dlls()  # finds CUDA and cuDNN where pip put them
         try:  # the provider is listed even where there is no driver
             ort.OrtValue.ortvalue_from_numpy(np.zeros(1, np.float32), "cuda", 0)
         except Exception:

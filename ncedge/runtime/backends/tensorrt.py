@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from ncedge.errors import NcedgeError, describe, install_hint
 from ncedge.runtime.backends.base import INPUT, Backend, Tensors
 from ncedge.runtime.backends.cuda_graph import CudaGraph
-from ncedge.runtime.backends.engines import ANY_RTX, EngineCache, import_tensorrt
+from ncedge.runtime.backends.engines import ANY_RTX, RTX, EngineCache, import_tensorrt
 from ncedge.runtime.bundle import Bundle
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,12 @@ def _start_cuda() -> Any:
     except Exception as error:  # with no driver, pycuda raises all sorts
         raise NcedgeError(f"no working NVIDIA driver or GPU ({describe(error)})") from None
     return cuda
+
+
+@cache
+def _primary_context(device_class: Any) -> Any:
+    """Retained once and never released, since other libraries in the process may share it."""
+    return device_class(0).retain_primary_context()
 
 
 def _check(succeeded: bool, action: str) -> None:
@@ -57,7 +64,7 @@ class TensorRTBackend(Backend):
         self.device, self.precision = gpu.name(), precision
         self._allocations: list[Any] = []
         self._graph: CudaGraph | None = None
-        self._cuda_context = gpu.retain_primary_context()
+        self._cuda_context = _primary_context(self._cuda.Device)
         try:
             with self._current():
                 capability = "sm{}{}".format(*gpu.compute_capability())
@@ -80,18 +87,26 @@ class TensorRTBackend(Backend):
         finally:
             self._cuda.Context.pop()
 
-    def _load(self, cache: EngineCache, gpu: str) -> None:
+    def _load(self, engines: EngineCache, gpu: str) -> None:
         self._logger = self._trt.Logger(self._trt.Logger.WARNING)
         self._runtime = self._trt.Runtime(self._logger)
-        for path, plan in cache.stored(gpu, ANY_RTX):
+        for path, plan in engines.stored(gpu, ANY_RTX):
             if self._deserialize(plan):
                 return
             log.warning("%s was built for another machine, and is not used", path)
-        _check(self._deserialize(cache.build(gpu)[1]), "load the engine that it had just built")
+        _check(self._deserialize(engines.build(gpu)[1]), "load the engine that it had just built")
 
     def _deserialize(self, plan: bytes) -> bool:
         self._engine = self._runtime.deserialize_cuda_engine(plan)
-        self._context = None if self._engine is None else self._engine.create_execution_context()
+        if self._engine is None:
+            return False
+        if self._trt.__name__ == RTX:  # by default it starts on stand-in kernels, which a CUDA graph would keep
+            self._settings = self._engine.create_runtime_config()
+            eager = self._trt.DynamicShapesKernelSpecializationStrategy.EAGER
+            self._settings.dynamic_shapes_kernel_specialization_strategy = eager
+            self._context = self._engine.create_execution_context(self._settings)
+        else:
+            self._context = self._engine.create_execution_context()
         return self._context is not None
 
     def _names(self, mode: Any) -> list[str]:
@@ -171,6 +186,7 @@ class TensorRTBackend(Backend):
                 if self._graph:
                     self._graph.close()
                 self._graph = self._context = None
+                self._settings = None
                 self._engine = None
                 self._runtime = None
                 while self._allocations:
@@ -178,4 +194,4 @@ class TensorRTBackend(Backend):
                 self._upload = self._download = self._stream = None
         except Exception as error:  # after a device fault every call fails, and would hide the cause
             log.warning("The GPU's memory could not be freed: %s", describe(error))
-        self._cuda_context = None  # the primary context is shared by the process, and stays
+        self._cuda_context = None
