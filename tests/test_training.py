@@ -203,5 +203,5 @@ def test_ignored_areas_and_what_lies_outside_the_region_of_interest_count_nowher
     assert inspector.inspect(marked).score == inspector.inspect(clean).score < 1
     result = inspector.inspect(paint(marked, 220, 160))
     x, y, width, height = result.regions[0].box
-    assert result.verdict == "reject" and x < 255 < x + width and y < 195 < y + height
+    assert result.verdict == "reject" and 220 < x + width / 2 < 290 and 160 < y + height / 2 < 230
     assert not result.heatmap()[mask > 0].any() and not result.heatmap()[:30].any()

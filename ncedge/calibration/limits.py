@@ -10,6 +10,7 @@ from ncedge.config import FusionConfig
 _EXPONENTS = (0.1, 8.0)
 _STEADY_EXPONENT = 2.0  # for a branch that good images leave at its floor, such as an exact count
 _FENCE = 8  # spreads above the median; 5.4 σ if the log scores are normal
+_DOUBT = 5  # worth a person's look, but still part of the limit
 _MIN_SPREAD = 0.02
 _MAX_SUSPECTS = 0.05  # any more, and they are how this product varies
 
@@ -72,14 +73,19 @@ def upper_limit(scores: np.ndarray, rate: float) -> float:
     return float(descending[0] - scale * math.log(rank))
 
 
-def suspects(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:
+def suspects(raw: np.ndarray, floors: np.ndarray, fence: float = _FENCE) -> np.ndarray:
     """(images,) bool: those so far above the rest that they would drag the limit past real defects."""
     logs = np.log(np.maximum(raw, floors))
     median, upper = np.quantile(logs, [0.5, 0.75], axis=0)
-    beyond = (logs - median) > _FENCE * np.maximum(upper - median, _MIN_SPREAD)
+    beyond = (logs - median) > fence * np.maximum(upper - median, _MIN_SPREAD)
     rare = beyond.sum(axis=0) <= max(1, _MAX_SUSPECTS * len(raw))
     found = (beyond & rare).any(axis=1)
     return found if found.sum() < len(raw) / 2 else np.zeros_like(found)
+
+
+def doubtful(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """(images,) bool: the suspects, and those that are not far from being one."""
+    return suspects(raw, floors) | suspects(raw, floors, _DOUBT)
 
 
 def images_needed(rate: float) -> tuple[int, int]:

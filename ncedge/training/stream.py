@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ncedge.calibration.limits import suspects
+from ncedge.calibration.limits import doubtful
 from ncedge.errors import ImageError, NcedgeError
 from ncedge.models.tensors import Tensors, concatenate, scope, take
 from ncedge.progress import progress
@@ -161,7 +161,7 @@ class Stream:
             self.report.limit_change[name] = float(np.median(ratios)) - 1
 
         serials, scores = zip((ledger["origin"][:, 0], raw), *self._evicted[name], strict=True)
-        for serial in sorted(torch.cat(serials).cpu().numpy()[suspects(np.concatenate(scores), floors)]):
+        for serial in sorted(torch.cat(serials).cpu().numpy()[doubtful(np.concatenate(scores), floors)]):
             if path := self._paths[name].get(int(serial)):
                 log.warning("%s looks defective; if it is, remove it and train again", path)
                 self.report.suspects.append(path)
