@@ -1,4 +1,4 @@
-"""How often counting is exact, on a data set with a counts.csv of image paths and true counts.
+"""How often counting is exact, on a data set with a counts.csv that starts each row with a path and its count.
 
     python benchmarks/counting.py DATASET --count NAME[=IMAGE:X,Y,W,H] [--counter NAME]
 
@@ -29,7 +29,7 @@ def main():
     args, cache = arguments.parse_args(), {}
     (folder,) = data_sets(args.data).values()
     with (folder / "counts.csv").open(newline="") as file:
-        truth = {folder / row[0]: row[-1] for row in csv.reader(file)}
+        truth = {folder / row[0]: row[1] for row in csv.reader(file)}
     paths = find_good_images([folder])
     logging.disable(logging.WARNING)
 

@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 
 TURNS = 8
 _REFINEMENTS = 3
-_LEVEL_SPAN = (0.3, 0.7)  # of the gap between instances and everything else
+# Of the gap between instances and everything else. Good images never show the hole or seat that a
+# missing part leaves, which is more like the part than the background is, so its lower half is not safe.
+_LEVEL_SPAN = (0.6, 0.9)
 
 
 def read_example(concept: Concept, geometry: Geometry) -> tuple[np.ndarray, tuple[float, ...]]:
