@@ -39,7 +39,7 @@ class ExampleCounter(Counter):
         extents = [concept.extent or (0, 0) for concept in concepts]
         cells = [min(width * columns, height * rows) for width, height in extents]
         self.steps = [max(1, round(side / 3)) for side in cells]  # between a template's cells
-        self.reaches = [max(1, math.ceil(0.7 * side) - 1) for side in cells]  # of one instance's peak
+        self.reaches = [max(1, round(0.7 * side)) for side in cells]  # of one instance's peak
         y, x = torch.meshgrid((torch.arange(rows) + 0.5) / rows, (torch.arange(columns) + 0.5) / columns, indexing="ij")
         centres = torch.stack([x, y], dim=2).flatten(0, 1)
         sizes = torch.tensor(extents)[:, None].expand(-1, len(centres), 2)
