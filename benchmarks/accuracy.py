@@ -63,7 +63,7 @@ def main():
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     args, training = arguments.parse_args(sys.argv[1:split]), sys.argv[split + 1 :]
 
-    summaries, parities = [], []
+    summaries, runs = [], []
     print_row(
         "set",
         "image AUROC",
@@ -94,9 +94,10 @@ def main():
                 len(found["branches"]),
                 *map(round, cost),
             )
-            if args.parity:
-                scores = {f"{inspector.backend} ({inspector.precision})": [r.score for _, r in evaluation.outcomes]}
-                parities.append(parity(folder, model, bundle, scores))
+            scores = {f"{inspector.backend} ({inspector.precision})": [r.score for _, r in evaluation.outcomes]}
+            runs.append((folder, model, bundle, scores))
+        # Last, because a child's peak memory starts from its parent's, which PyTorch would raise.
+        parities = [parity(*run) for run in runs if args.parity]
 
     means = [100 * np.mean([found[key] for found in summaries if found[key]] or [np.nan]) for key in METRICS]
     total = {

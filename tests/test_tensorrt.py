@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 
 from ncedge import Inspector, NcedgeError
 from ncedge.export.operators import check_operators
-from ncedge.runtime.backends import engines
+from ncedge.runtime.backends import engines, tensorrt
 from ncedge.runtime.building import build_for_target
 from ncedge.runtime.bundle import Bundle
 from tests.simulation import gpu as simulated_gpu
@@ -98,6 +98,22 @@ def test_old_tensorrt_and_a_missing_driver_are_named(simulation, own_bundle):
     simulation.modules["pycuda.driver"].init = b"\xff".decode
     with pytest.raises(NcedgeError, match="no working NVIDIA driver"):
         Inspector(own_bundle, "tensorrt")
+
+
+def test_a_full_gpu_is_named_and_builds_nothing_anew(simulation, own_bundle):
+    simulation.faults["full"] = True
+    with pytest.raises(NcedgeError, match="out of memory"):
+        Inspector(own_bundle, "tensorrt", precision="fp32")
+    assert len(simulation.builds) == 1
+
+
+def test_real_tensorrt_speaks_through_the_log_and_not_on_stdout(said, capfd):
+    trt = pytest.importorskip("tensorrt_rtx")
+    logger = tensorrt._logger(trt.ILogger)
+    builder = trt.Builder(logger)
+    assert not trt.OnnxParser(builder.create_network(0), logger).parse(b"not a graph")
+    assert said and all(message.startswith("TensorRT: ") for message in said)
+    assert not capfd.readouterr().out
 
 
 def public(thing):

@@ -56,8 +56,9 @@ class Counting(Branch):
     @staticmethod
     def count(confidences: Tensor, levels: Tensor) -> Tensor:
         """(N, C, LEVELS) counts, from (N, C, K) confidences and (N, C, LEVELS) levels."""
-        present = (confidences[:, :, None] > levels[..., None]).float()
-        return (present + 0 * confidences[:, :, None]).sum(3)  # a NaN must not count as "absent"
+        confidences = confidences[:, :, None]
+        present = (confidences > levels[..., None]).float()
+        return torch.where(confidences.isnan(), confidences, present).sum(3)  # a NaN must not count as "absent"
 
     def deviations(self, confidences: Tensor, state: Tensors) -> Tensor:
         """(N, C): each concept's reliability-weighted, standardised deviation from its usual counts."""

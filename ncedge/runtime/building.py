@@ -3,7 +3,7 @@
 import logging
 from importlib import import_module
 
-from ncedge.errors import NcedgeError, describe, require
+from ncedge.errors import describe, require
 from ncedge.runtime.backends.choice import open_backend
 from ncedge.runtime.backends.engines import ANY_RTX, RTX, EngineCache
 from ncedge.runtime.backends.tensorrt import TensorRTBackend
@@ -23,7 +23,7 @@ def build_for_target(bundle: Bundle, target: str) -> None:
         if target == "auto":
             try:
                 TensorRTBackend.survey()
-            except NcedgeError as error:
+            except Exception as error:  # a broken installation fails on import
                 log.info("No engine was built (%s). Run `ncedge build` on the station.", describe(error))
                 return
         log.info("%s", build(bundle, "tensorrt"))

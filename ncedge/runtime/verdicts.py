@@ -31,7 +31,8 @@ class Judge:
         if broken := [name for name, values in outputs.items() if not np.isfinite(values).all()]:
             raise ImageError(f"the model's {broken[0]} is not finite")
         index, score = int(outputs["product"]), float(outputs["score"])
-        product, anomaly = self.manifest.products[index], self._anomaly_map(outputs, shape)
+        product = self.manifest.products[index]
+        anomaly = self._anomaly_map(final_map(outputs, self.manifest.config.region_filter), shape)
         branches = {
             name: float(value)
             for name, value, weight in zip(
@@ -51,12 +52,13 @@ class Judge:
         threshold = self.review or 1.0
         if score <= threshold:
             return found | {"verdict": "pass", "reason": "within the limit"}
-        regions = find_regions(anomaly, threshold)
-        large = tuple(region for region in regions if region.area >= self.min_region)
+        scores = outputs["branches"] * self.weights[index]
         miscount = self._miscount(outputs, found["counts"]) if branches.get(COUNT, 0) > 1 else ""
-        axis = "logical" if miscount else self._axis(outputs["branches"] * self.weights[index])
-        if regions and not large and axis == "structural":
+        axis = "logical" if miscount else self._axis(scores)
+        if self.min_region and axis == "structural" and self._only_specks(outputs["map"], scores, shape):
             return found | {"verdict": "pass", "reason": f"no region reaches {self.min_region} pixels"}
+        regions = tuple(find_regions(anomaly, threshold))
+        large = tuple(region for region in regions if region.area >= self.min_region) or regions[:1]
         verdict = "reject" if score > 1 else "review"
         return found | {"verdict": verdict, "axis": axis, "reason": miscount or _locate(axis, large), "regions": large}
 
@@ -80,19 +82,37 @@ class Judge:
             if count["observed"] != count["expected"]
         )
 
-    def _anomaly_map(self, outputs: Tensors, shape: tuple[int, ...]) -> AnomalyMap:
-        values = cv2.resize(final_map(outputs, self.manifest.config.region_filter), self.manifest.geometry.size)
+    def _anomaly_map(self, cells: np.ndarray, shape: tuple[int, ...]) -> AnomalyMap:
+        values = cv2.resize(cells, self.manifest.geometry.size)
         if self.ignored is not None:
             values[self.ignored] = 0
         return AnomalyMap(values, self.manifest.geometry, shape[:2])
 
-    def _axis(self, scores: np.ndarray) -> str:
-        """The axis whose branches exceed normal by the most (calibrated fusion, 3.6)."""
-        axes = np.array(list(self.manifest.branches.values()))
+    def _only_specks(self, cells: np.ndarray, scores: np.ndarray, shape: tuple[int, ...]) -> bool:
+        """Whether small regions of the unfiltered map explain the score, with nothing else amiss."""
+        threshold, logical = self.review or 1.0, self._axes == "logical"
+        regions = find_regions(self._anomaly_map(cells, shape), threshold)
+        return (
+            any(region.peak > threshold for region in regions)
+            and all(region.area < self.min_region for region in regions)
+            and not self._triggers(scores)[logical].any()
+        )
+
+    @property
+    def _axes(self) -> np.ndarray:
+        return np.array(list(self.manifest.branches.values()))
+
+    def _triggers(self, scores: np.ndarray) -> np.ndarray:
+        """By how much each branch exceeds normal."""
         triggers = np.maximum(scores - 1, 0)
-        if triggers[axes == "structural"].any():  # one odd patch moves a maximum too, so that proves nothing
+        if triggers[self._axes == "structural"].any():  # one odd patch moves a maximum too, so that proves nothing
             settings = map(self.manifest.config.branches.get, self.manifest.branches)
             triggers[[getattr(branch, "pooling", None) == "max" for branch in settings]] = 0
+        return triggers
+
+    def _axis(self, scores: np.ndarray) -> str:
+        """The axis whose branches exceed normal by the most (calibrated fusion, 3.6)."""
+        axes, triggers = self._axes, self._triggers(scores)
         return max(
             dict.fromkeys(self.manifest.branches.values()),
             key=lambda axis: (triggers[axes == axis].sum(), scores[axes == axis].max()),

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ncedge.calibration.limits import doubtful
+from ncedge.config import COUNTER
 from ncedge.errors import ImageError, NcedgeError
 from ncedge.models.tensors import Tensors, concatenate, scope, take
 from ncedge.progress import progress
@@ -59,6 +60,8 @@ class Stream:
         torch.manual_seed(self.config.seed + sum(product.images for product in self.model.products.values()))
         images, fresh = self._read(paths), 0
         batch_size = max(1, self._capacity // (2 if self.model.device.type == "cuda" else 16))
+        if COUNTER in self.config.pretrained:  # SAM3's attention alone takes gigabytes for each frame
+            batch_size = 1
         while batch := list(islice(images, batch_size)):
             self._admit(batch)
             if (fresh := fresh + len(batch)) >= self._capacity:

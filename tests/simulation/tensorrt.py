@@ -2,6 +2,7 @@
 
 import enum
 import json
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,17 +18,17 @@ def plan(graph, gpu):
 
 
 def tensorrt(gpu, faults):
-    """`faults` may hold `tamper(graph, outputs)`, which changes results, and `refuse`, which fails a run."""
+    """`faults` may hold `tamper(graph, outputs)`, which changes results; `refuse` fails a run, and `full` a start."""
 
-    class Logger:
+    class ILogger:
         WARNING = 2
-
-        def __init__(self, severity):
-            pass
 
     class Runtime:
         def __init__(self, logger):
             gpu.call("Runtime")
+            gpu.rule(
+                faults.setdefault("first logger", weakref.ref(logger))() is logger, "the first logger was replaced"
+            )
 
         def deserialize_cuda_engine(self, data):
             gpu.call("deserialize")
@@ -67,7 +68,7 @@ def tensorrt(gpu, faults):
         def create_execution_context(self, config=None):
             gpu.settings = config
             gpu.call("create_execution_context")
-            return IExecutionContext(self)
+            return None if faults.get("full") else IExecutionContext(self)
 
         def __del__(self):
             gpu.calls.append("engine freed" if gpu.stack else "engine freed with no context")
@@ -118,7 +119,7 @@ def tensorrt(gpu, faults):
             dtype, shape = np.dtype(_TYPES[self._engine.get_tensor_dtype(name)]), self._shapes[name]
             return gpu.view(self._addresses[name], int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape)
 
-    classes = (Logger, Runtime, ICudaEngine, IExecutionContext, TensorIOMode)
+    classes = (ILogger, Runtime, ICudaEngine, IExecutionContext, TensorIOMode)
     classes += (IRuntimeConfig, DynamicShapesKernelSpecializationStrategy)
     return SimpleNamespace(
         __name__="tensorrt", __version__="10.3.0", nptype=_TYPES.get, **{kind.__name__: kind for kind in classes}

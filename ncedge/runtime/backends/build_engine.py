@@ -28,6 +28,8 @@ def build(trt: Any, graph: Path, max_products: int, timings: Path, portable: boo
 
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)  # TF32 would round FP32 products to 10 bits
+    if hasattr(trt.BuilderFlag, "STRICT_NANS"):  # or it may simplify a NaN away
+        config.set_flag(trt.BuilderFlag.STRICT_NANS)
     profile = builder.create_optimization_profile()
     for tensor in map(network.get_input, range(network.num_inputs)):
         products, *rest = tensor.shape

@@ -39,6 +39,18 @@ def _primary_context(device_class: Any) -> Any:
     return device_class(0).retain_primary_context()
 
 
+@cache
+def _logger(interface: Any) -> Any:
+    """Never freed, since TensorRT goes on using the first logger of a process. Its own would write to stdout."""
+
+    class Forwarder(interface):
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(interface.WARNING):
+                log.warning("TensorRT: %s", message)
+
+    return Forwarder()
+
+
 def _check(succeeded: bool, action: str) -> None:
     if not succeeded:
         raise NcedgeError(f"TensorRT could not {action}")
@@ -88,8 +100,7 @@ class TensorRTBackend(Backend):
             self._cuda.Context.pop()
 
     def _load(self, engines: EngineCache, gpu: str) -> None:
-        self._logger = self._trt.Logger(self._trt.Logger.WARNING)
-        self._runtime = self._trt.Runtime(self._logger)
+        self._runtime = self._trt.Runtime(_logger(self._trt.ILogger))
         for path, plan in engines.stored(gpu, ANY_RTX):
             if self._deserialize(plan):
                 return
@@ -107,7 +118,8 @@ class TensorRTBackend(Backend):
             self._context = self._engine.create_execution_context(self._settings)
         else:
             self._context = self._engine.create_execution_context()
-        return self._context is not None
+        _check(self._context is not None, "start the engine; the GPU may be out of memory")
+        return True
 
     def _names(self, mode: Any) -> list[str]:
         names = map(self._engine.get_tensor_name, range(self._engine.num_io_tensors))
