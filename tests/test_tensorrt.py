@@ -85,6 +85,7 @@ def test_an_rtx_engine_built_ahead_of_time_is_used_with_its_final_kernels(simula
     rtx = simulation.modules["tensorrt"]
     rtx.__name__, rtx.__version__ = "tensorrt_rtx", "1.7"
     monkeypatch.setitem(sys.modules, "tensorrt_rtx", rtx)
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
     build_for_target(Bundle.open(own_bundle), "rtx")
     Inspector(own_bundle, "tensorrt").close()
     assert len(simulation.builds) == 1

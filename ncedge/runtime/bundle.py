@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 from safetensors.numpy import load_file
 
@@ -43,4 +44,7 @@ class Bundle:
 
     def ignored(self) -> np.ndarray | None:
         """(H, W) bool at the model's input size: the pixels that do not count."""
-        return read_mask(self.path("ignore")) if "ignore" in self.manifest.parts else None
+        if "ignore" not in self.manifest.parts:
+            return None
+        # A pixel wider, so that a map enlarged to the source's size does not bleed into it.
+        return cv2.dilate(read_mask(self.path("ignore")).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
