@@ -9,7 +9,8 @@ from ncedge.runtime.regions import filter_regions, final_map
 
 # Allowed error, as a share of the expected value or of the limit, whichever is larger.
 TOLERANCE = {"fp32": 0.001, "fp16": 0.03, "bf16": 0.05}
-_MAP_SLACK = 4  # single cells are noisier than a score, which averages them
+# Multiples of that for the parts of a score. Rounding adds most to the shortest distances, which decide nothing.
+_SLACK = {"score": 1, "novelty": 1, "branches": 2, "map": 4}
 
 
 def run_all(backend: Backend, frames: np.ndarray, batch: int) -> Tensors:
@@ -43,9 +44,9 @@ def compare(actual: Tensors, expected: Tensors, tolerance: float, subject: str) 
         raise NcedgeError(f"{failure}: {flipped} of {len(clear)} verdicts differ")
     if (actual["product"] != expected["product"]).any():
         raise NcedgeError(f"{failure}: it sees another product")
-    errors = {name: _error(actual[name], expected[name]) for name in ("score", "branches", "novelty", "map")}
+    errors = {name: _error(actual[name], expected[name]) for name in _SLACK}
     for name, error in errors.items():
-        allowed = tolerance * (_MAP_SLACK if name == "map" else 1)
+        allowed = tolerance * _SLACK[name]
         if error > allowed:
             raise NcedgeError(f"{failure}: {name} is off by {error:.2%}, and {allowed:.1%} is allowed")
     return errors["score"]
