@@ -100,6 +100,16 @@ def test_plain_folders_and_errors_are_counted(ncedge, bundle, plate, tmp_path):
     assert {key: json.loads(out)[key] for key in expected} == expected
 
 
+@pytest.mark.parametrize("folders", [("false-rejects", "rejects"), ("monday", "Defects"), ("good", "scratch")])
+def test_a_folder_of_defects_is_not_learned_as_good(good_image, tmp_path, folders):
+    for name in folders:
+        (tmp_path / name).mkdir()
+        shutil.copy(good_image, tmp_path / name)
+    with pytest.raises(NcedgeError, match=f"{folders[1]} seems to hold defects"):
+        find_good_images([tmp_path])
+    assert len(find_good_images([tmp_path / folders[0]])) == 1
+
+
 def test_training_reads_only_the_good_folders_of_a_data_set(plate, tmp_path):
     root = shutil.copytree(plate, tmp_path / "sets/plate")
     shutil.copytree(plate / "test/good", root / "validation/good")

@@ -6,11 +6,13 @@ import pytest
 
 from ncedge import Inspector
 from ncedge.config_files import load_config
+from ncedge.errors import NcedgeError
 from ncedge.export import probes
 from ncedge.export.exporter import export
 from ncedge.models.tiling import Tiling
 from ncedge.runtime.images import images_in, write_image
 from ncedge.training.commands import train
+from ncedge.training.survey import Survey
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +52,11 @@ def find_spots(folder, size, config):
 @pytest.mark.parametrize("size", [(4096, 3000), (8000, 2000)])
 def test_a_spot_is_found_in_the_largest_frames(tmp_path, tiny_yaml, size):
     find_spots(tmp_path, size, load_config(file=tiny_yaml, patches=400, smallest_defect=8))
+
+
+def test_a_fixed_size_does_not_silently_override_the_smallest_defect(good_image):
+    with pytest.raises(NcedgeError, match="fixed input size"):
+        Survey([good_image]).geometry(load_config("nc-tfad", smallest_defect=8), 8)
 
 
 def test_the_default_preset_finds_a_spot(tmp_path, real_weights):

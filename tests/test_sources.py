@@ -1,6 +1,8 @@
 """Videos, watched folders, dropped frames and drift."""
 
 import json
+import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -56,9 +58,30 @@ def test_a_slow_reader_gets_the_newest_frame_and_a_count_of_the_rest(good_image)
     assert numbers[1] - numbers[0] > 1
 
 
+def test_a_frozen_camera_gives_its_picture_once(good_image):
+    with (
+        camera(port := free_port(), [good_image], noise=0),
+        closing(iter(Camera(f"http://127.0.0.1:{port}/", 1))) as frames,
+    ):
+        eventually(lambda: next(frames).image is not None)
+        assert "no new frame" in next(frames).fault
+
+
+@pytest.mark.parametrize("clock_error_s", [0, -3600, 3600])
+def test_a_file_written_while_nobody_looked_is_not_taken_for_a_later_one(good_image, tmp_path, clock_error_s):
+    shutil.copy(good_image, tmp_path / "a.png")
+    frames = iter(open_source(str(tmp_path), watch=True))
+    next(frames)
+    os.utime(shutil.copy(good_image, tmp_path / "b.png"), (time.time() + clock_error_s,) * 2)
+    time.sleep(0.05)
+    trigger = time.monotonic()
+    time.sleep(0.3)
+    assert next(frames).taken < trigger
+
+
 def test_a_stalled_camera_is_an_error(ncedge, bundle):
     status, out, _ = ncedge("run", bundle, f"http://127.0.0.1:{free_port()}/", "--stall", 0.2, "--frames", 2, "--json")
-    assert status == 1 and [json.loads(line)["reason"][:13] for line in out.splitlines()] == ["no frame from"] * 2
+    assert status == 1 and [json.loads(line)["reason"][:12] for line in out.splitlines()] == ["no new frame"] * 2
 
 
 @pytest.mark.parametrize(

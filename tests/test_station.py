@@ -12,15 +12,19 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 
 import cv2
+import numpy as np
 import pytest
 
+from ncedge import Inspector
 from ncedge.runtime.images import images_in
+from ncedge.runtime.sources import Frame
+from ncedge.station.line import Station
 from ncedge.station.modbus import REGISTERS, VERDICTS
 
 HOSTILE = "<script>window.owned=1</script><img src=x onerror=window.owned=1>"
@@ -135,6 +139,23 @@ def test_bad_requests_are_refused_and_survived(serve, good_image, bundle, tmp_pa
     assert "/v1/inspect" in station.ask("/openapi.json")[1]["paths"]
 
 
+def test_the_selected_bundle_outlasts_a_restart(bundle, tmp_path):
+    bundles = [bundle, shutil.copytree(bundle, tmp_path / "other")]
+    for expected in (bundle.name, "other"):
+        with closing(Station(bundles, tmp_path / "data", 0, lambda path: Inspector(path, "cpu"))) as station:
+            assert station.current == expected
+            station.select("other")
+
+
+def test_a_backend_that_breaks_is_a_fault_until_the_bundle_is_reloaded(bundle, good_image, tmp_path):
+    with closing(Station([bundle], tmp_path, 0, lambda path: Inspector(path, "cpu"))) as station:
+        station.inspectors[bundle.name]._backend.close()
+        assert station.inspect(Frame("", good_image)).result.verdict == "error"
+        assert list(station.faults) == ["backend"]
+        station.reload(bundle.name)
+        assert not station.faults and station.inspect(Frame("", good_image)).result.verdict == "pass"
+
+
 def test_a_token_guards_everything_but_health_and_the_empty_page(serve):
     station = serve("--token", "secret")
     assert [station.ask(path)[0] for path in ("/", "/health", "/v1/status", "/metrics", "/v1/record.csv")] == [
@@ -170,9 +191,9 @@ def test_rejects_stay_under_their_quota_and_names_stay_text_in_the_csv(serve, nc
 
 
 @contextmanager
-def camera(port, picture):
+def camera(port, picture, noise=2):
     """An MJPEG camera that shows `picture[0]`."""
-    stopped = threading.Event()
+    stopped, rng = threading.Event(), np.random.default_rng(0)
 
     class Stream(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -181,9 +202,9 @@ def camera(port, picture):
             self.end_headers()
             with suppress(ConnectionError):
                 while not stopped.wait(0.02):
-                    jpeg = cv2.imencode(".jpg", cv2.imread(str(picture[0])), [cv2.IMWRITE_JPEG_QUALITY, 98])[
-                        1
-                    ].tobytes()
+                    pixels = cv2.imread(str(picture[0]))
+                    pixels[:8] += rng.integers(noise + 1, size=pixels[:8].shape, dtype=np.uint8)
+                    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 98])[1].tobytes()
                     self.wfile.write(
                         b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)
                     )

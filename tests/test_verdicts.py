@@ -37,6 +37,7 @@ def test_a_speck_is_excused_and_a_stain_is_not(judge):
 
 def test_a_score_that_the_map_does_not_explain_is_not_excused(judge):
     assert verdict(judge, [(SPECK, 0.9)]) == "reject"
+    assert verdict(replace(judge, review=0.8), [(SPECK, 0.9)]) == "reject"
 
 
 def test_a_speck_does_not_excuse_a_logical_defect(judge):

@@ -103,7 +103,7 @@ def _print_report(manifest: "ModelManifest", report: "Report") -> None:
 
     for product in manifest.products:
         if learned := report.learned.get(product.name):
-            total = ", as a new product" if manifest.previous_products else ""
+            total = ", as a new product, which passes from now on" if manifest.previous_products else ""
             if product.name in report.limit_change:
                 total = f", {product.images} in all; the limit moved by {report.limit_change[product.name]:+.1%}"
             print(f"{plain(product.name)}: learned {learned} images{total}.")

@@ -14,7 +14,9 @@ _DATA = Path("ncedge-station")
 
 
 def serve(
-    bundles: Annotated[list[Path], Argument(metavar="BUNDLE...", help="The first is in use at the start.")],
+    bundles: Annotated[
+        list[Path], Argument(metavar="BUNDLE...", help="The first is in use until another is selected.")
+    ],
     host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     token: Annotated[str | None, Option(envvar="NCEDGE_TOKEN", help="What clients must present.")] = None,

@@ -1,6 +1,7 @@
 """Training and test images, from the folder layouts that data sets come in."""
 
 import csv
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from ncedge.errors import NcedgeError
 from ncedge.runtime.images import find_images, images_in, read_mask
 
 _GOOD = ("good", "ok", "normal")
-_NOT_GOOD = ("bad", "ng", "nok", "defect", "defective", "anomaly", "test", "ground_truth")
+_NOT_GOOD = re.compile(r"(bad|ng|nok|fail|scrap|reject|defect|anomal|abnormal|test)(s|ed|ive|y|ies|ous)?|ground_truth")
 _NOT_TEST = ("ground_truth", "train", "validation")
 
 
@@ -56,8 +57,11 @@ def find_good_images(sources: Iterable[Path]) -> list[Path]:
 
 def _refuse_labelled(source: Path, images: list[Path]) -> None:
     """Learning a folder of defects as good would make those defects pass."""
-    for folder in sorted({path.parent for path in images}):
-        if any(name.lower() in _NOT_GOOD for name in folder.relative_to(source).parts):
+    folders = sorted({path.parent for path in images} - {source})
+    sorted_out = {folder.parent for folder in folders if folder.name.lower() in _GOOD}
+    for folder in folders:
+        beside_good = folder.parent in sorted_out and folder.name.lower() not in _GOOD
+        if beside_good or any(_NOT_GOOD.fullmatch(name.lower()) for name in folder.relative_to(source).parts):
             raise NcedgeError(f"{folder} seems to hold defects or test images; name the good images' own folder")
 
 

@@ -1,5 +1,6 @@
 """Frames from files, videos, cameras and watched folders."""
 
+import math
 import os
 import re
 import threading
@@ -87,7 +88,10 @@ class Video(Source):
 
 
 class Camera(Source):
-    """The newest frame of a USB camera, stream or GStreamer pipeline. It reconnects by itself."""
+    """The newest frame of a USB camera, stream or GStreamer pipeline. It reconnects by itself.
+
+    A sensor's noise makes every frame differ, so one that repeats the last is frozen and does not count.
+    """
 
     live = True
 
@@ -109,7 +113,7 @@ class Camera(Source):
         return cv2.VideoCapture(self._address, cv2.CAP_GSTREAMER if " ! " in self._address else cv2.CAP_ANY)
 
     def _read_forever(self) -> None:
-        numbers = count()
+        numbers, last = count(), np.empty(0)
         while not self._closed.is_set():
             capture = self._open()
             while not self._closed.is_set():
@@ -117,6 +121,9 @@ class Camera(Source):
                 read, pixels = capture.read()
                 if not read:
                     break
+                if np.array_equal(pixels, last):
+                    continue
+                last = pixels
                 with self._arrived:
                     self.dropped += self._newest is not None
                     self._newest = Frame(f"{self.name}#{next(numbers)}", pixels, taken=asked)
@@ -133,7 +140,7 @@ class Camera(Source):
                     self._arrived.wait_for(lambda: self._newest or self._closed.is_set(), self._stall_s)
                     frame, self._newest = self._newest, None
                 if not self._closed.is_set():
-                    yield frame or Frame(self.name, fault=f"no frame from {self.name} for {self._stall_s:g} s")
+                    yield frame or Frame(self.name, fault=f"no new frame from {self.name} for {self._stall_s:g} s")
         finally:
             self.close()
             reader.join(self._stall_s)  # OpenCV aborts the process if it ends inside a read
@@ -168,9 +175,10 @@ class WatchedFolder(Source):
         return versions
 
     def __iter__(self) -> Iterator[Frame]:
-        noticed: dict[tuple[Path, tuple[int, int]], float] = {}
-        lost = False
+        noticed: dict[tuple[Path, tuple[int, int]], tuple[float, float]] = {}  # when each was absent, and first seen
+        lost, last_look = False, -math.inf
         while not self._closed.wait(_POLL_S):
+            look = time.monotonic()
             try:
                 versions = self._versions()
             except OSError as error:
@@ -183,19 +191,21 @@ class WatchedFolder(Source):
                 lost = False
             now = time.monotonic()
             self._done = {path: version for path, version in self._done.items() if path in versions}
-            noticed = {item: noticed.get(item, now) for item in versions.items() if item not in self._done.items()}
-            for (path, version), since in sorted(noticed.items(), key=lambda pair: pair[0][1]):
-                if since < now and (frame := self._read(path, since, version)):
+            fresh = versions.items() - self._done.items()
+            noticed, last_look = {item: noticed.get(item, (last_look, now)) for item in fresh}, look
+            for path, version in sorted(noticed, key=lambda item: item[::-1]):
+                absent, seen = noticed[path, version]
+                if seen < now and (frame := self._read(path, version, absent, seen)):
                     self._done[path] = version
                     yield frame
 
-    def _read(self, path: Path, noticed: float, version: tuple[int, int]) -> Frame | None:
+    def _read(self, path: Path, version: tuple[int, int], absent: float, seen: float) -> Frame | None:
         written = time.monotonic() - (time.time() - version[0] / 1e9)
-        taken = min(noticed, max(written, noticed - _POLL_S))  # another machine's clock may have stamped it
+        taken = written if absent <= written <= seen else absent  # another machine's clock may have stamped it
         try:
             decode_image(data := read_bytes(path))
         except ImageError:
-            return Frame(str(path), path, taken=taken) if time.monotonic() - noticed > self._patience_s else None
+            return Frame(str(path), path, taken=taken) if time.monotonic() - seen > self._patience_s else None
         return Frame(str(path), data, taken=taken)
 
 

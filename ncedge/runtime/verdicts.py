@@ -55,7 +55,7 @@ class Judge:
         scores = outputs["branches"] * self.weights[index]
         miscount = self._miscount(outputs, found["counts"]) if branches.get(COUNT, 0) > 1 else ""
         axis = "logical" if miscount else self._axis(scores)
-        if self.min_region and axis == "structural" and self._only_specks(outputs["map"], scores, shape):
+        if self.min_region and axis == "structural" and self._only_specks(outputs, scores, shape):
             return found | {"verdict": "pass", "reason": f"no region reaches {self.min_region} pixels"}
         regions = tuple(find_regions(anomaly, threshold))
         large = tuple(region for region in regions if region.area >= self.min_region) or regions[:1]
@@ -88,12 +88,13 @@ class Judge:
             values[self.ignored] = 0
         return AnomalyMap(values, self.manifest.geometry, shape[:2])
 
-    def _only_specks(self, cells: np.ndarray, scores: np.ndarray, shape: tuple[int, ...]) -> bool:
+    def _only_specks(self, outputs: Tensors, scores: np.ndarray, shape: tuple[int, ...]) -> bool:
         """Whether small regions of the unfiltered map explain the score, with nothing else amiss."""
         threshold, logical = self.review or 1.0, self._axes == "logical"
-        regions = find_regions(self._anomaly_map(cells, shape), threshold)
+        regions = find_regions(self._anomaly_map(outputs["map"], shape), threshold)
+        crossed = 1.0 if outputs["score"] > 1 else threshold
         return (
-            any(region.peak > threshold for region in regions)
+            any(region.peak > crossed for region in regions)
             and all(region.area < self.min_region for region in regions)
             and not self._triggers(scores)[logical].any()
         )

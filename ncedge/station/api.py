@@ -55,7 +55,7 @@ def create_app(station: Station, token: str | None, max_upload_bytes: int, queue
     async def health() -> Response:
         """503 while there is a fault that stops verdicts. Needs no token."""
         faults = sorted(station.faults)
-        stopped = bool({"camera", "record"}.intersection(faults))
+        stopped = bool({"camera", "backend", "record"}.intersection(faults))
         return JSONResponse({"status": "fault" if stopped else "ok", "faults": faults}, 503 if stopped else 200)
 
     @app.get("/", include_in_schema=False)
@@ -127,7 +127,10 @@ def _operation(station: Station) -> APIRouter:
     @router.post("/v1/bundles/{name}/select")
     def select(name: str) -> dict[str, Any]:
         """Change product: inspect with this bundle from now on."""
-        station.current = _known(station, name)
+        try:
+            station.select(_known(station, name))
+        except OSError as error:
+            raise HTTPException(507, error.strerror) from None
         return {"bundle": name}
 
     @router.post("/v1/bundles/{name}/reload")

@@ -40,7 +40,7 @@ class Entry:
 
 
 class Station:
-    """Faults are kept by kind: `camera`, `input`, `record`, `archive` and `broker`. Each clears itself."""
+    """Faults are kept by kind: `camera`, `input`, `backend`, `record`, `archive` and `broker`."""
 
     def __init__(
         self, bundles: Sequence[Path], folder: Path, quota_bytes: int, open_bundle: Callable[[Path], Inspector]
@@ -50,7 +50,9 @@ class Station:
         if len(self._folders) < len(bundles):
             raise UsageError("bundles are known by their folders' names, so those must differ")
         self.inspectors = {name: open_bundle(path) for name, path in self._folders.items()}
-        self.current = next(iter(self.inspectors))
+        self._selection = folder / "selected.txt"
+        selected = self._selection.read_text("utf-8") if self._selection.is_file() else ""
+        self.current = selected if selected in self.inspectors else next(iter(self.inspectors))
         folder.mkdir(parents=True, exist_ok=True)
         self._folder_lock = lock(folder)
         try:
@@ -88,7 +90,11 @@ class Station:
             name = bundle or self.current
             inspector = self.inspectors[name]
             (result,) = inspector._finish([inspector._prepare(frame)])
-            self.set_fault("input", result.reason if result.verdict == "error" and not frame.fault else None)
+            crashed = result._frame is not None and "model" not in result._stages_ms
+            if result._frame is not None:
+                self.set_fault("backend", result.reason if crashed else None)
+            unusable = result.verdict == "error" and not (frame.fault or crashed)
+            self.set_fault("input", result.reason if unusable else None)
             try:
                 number: int | None = self._record.add(result, name, inspector._checksum)
                 self.set_fault("record", None)
@@ -133,12 +139,18 @@ class Station:
         write_whole(path := self.folder / "false-rejects" / bundle / original.name, original.read_bytes())
         return path
 
+    def select(self, name: str) -> None:
+        """Change product, also for after a restart."""
+        write_whole(self._selection, name.encode())
+        self.current = name
+
     def reload(self, name: str) -> None:
         """Open a bundle's folder again. The old one answers until the new one has passed its probes."""
         with self._loading:
             fresh = self._open_bundle(self._folders[name])
             with self._turn:
                 former, self.inspectors[name], self._drift[name] = self.inspectors[name], fresh, Drift()
+            self.set_fault("backend", None)
             former.close()
 
     def follow(self, source: Source, wanted: Callable[[Frame], bool]) -> None:

@@ -4,7 +4,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from ncedge.station.line import Entry, Station
 
-_FAULTS = ("camera", "input", "record", "archive", "broker")
+_FAULTS = ("camera", "input", "backend", "record", "archive", "broker")
 _DRIFTS = ("exposure", "focus", "score")
 
 

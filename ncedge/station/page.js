@@ -31,7 +31,7 @@ function announce(word, colour, reason) {
 }
 
 function showVerdict({ latest, faults }) {
-  const stopped = faults.camera || faults.record;
+  const stopped = faults.camera || faults.backend || faults.record;
   if (stopped) announce("FAULT", "error", stopped);
   else if (!latest) announce("WAITING", "idle", "no part yet");
   else if (latest.age_s > STALE_S) announce("WAITING", "idle", `no part for ${Math.round(latest.age_s)} s`);

@@ -42,6 +42,7 @@ class Report:
 class _Waiting:
     path: Path
     tensors: Tensors  # one row: the embedding, and what `ProductMemory.learn` wants beside it
+    unknown: bool  # of no product, to the model before this update
 
 
 class Stream:
@@ -50,6 +51,7 @@ class Stream:
     def __init__(self, model: Model) -> None:
         self.model, self.config, self.report = model, model.config, Report()
         self._former = model.state() if model.products else None
+        self._former_products = set(model.products)
         self._pool: list[_Waiting] = []
         self._capacity = int(np.clip(_POOL_PATCHES // np.prod(model.geometry.grid), FOUNDERS, _MAX_POOL))
         self._paths: dict[str, dict[int, Path]] = defaultdict(dict)  # by product and serial
@@ -104,20 +106,19 @@ class Stream:
         images = embeddings | {
             "frame": torch.from_numpy(frames).to(device),
             "aspect": torch.tensor(aspects, device=device),
-            "calibrates": torch.tensor(self._passed_before(paths, embeddings), device=device),
+            "calibrates": torch.ones(len(paths), dtype=torch.bool, device=device),
         }
-        self._pool += [_Waiting(path, take(images, [index])) for index, path in enumerate(paths)]
+        for index, path in enumerate(paths):
+            before = self._former and self.model.detector.judge(take(embeddings, [index]), self._former)
+            self._pool.append(image := _Waiting(path, take(images, [index]), bool(before and before["novelty"] > 1)))
+            if before and before["score"] > 1 and not image.unknown:
+                self._doubt(image, f"scored {float(before['score']):.2f}")
 
-    def _passed_before(self, paths: Sequence[Path], embeddings: Tensors) -> list[bool]:
+    def _doubt(self, image: _Waiting, why: str) -> None:
         """Former rejects are learned, but they are no fair sample and must not raise the limit."""
-        passed = [True] * len(paths)
-        for index, path in enumerate(paths if self._former else []):
-            before = self.model.detector.judge(take(embeddings, [index]), self._former or {})
-            if before["score"] > 1 and before["novelty"] <= 1:
-                log.warning("%s scored %.2f until now; check that it is a good part", path, before["score"])
-                self.report.suspects.append(path)
-                passed[index] = False
-        return passed
+        log.warning("%s %s until now; check that it is a good part", image.path, why)
+        self.report.suspects.append(image.path)
+        image.tensors["calibrates"] = torch.zeros_like(image.tensors["calibrates"])
 
     def _sort(self, last: bool) -> None:
         """Teach each product its waiting images. The rest wait on, unless time or room is up."""
@@ -140,6 +141,9 @@ class Stream:
 
     def _teach(self, name: str, images: list[_Waiting]) -> None:
         product = self.model.products[name]
+        for image in images:
+            if image.unknown and name in self._former_products:
+                self._doubt(image, "was an unknown product")
         self._paths[name] |= dict(enumerate((image.path for image in images), start=product.images))
         evicted = product.learn(concatenate([image.tensors for image in images]))
         if len(evicted["origin"]):  # the last chance to see whether they look defective

@@ -48,6 +48,8 @@ class Survey:
 
     def geometry(self, config: Config, patch: int) -> Geometry:
         """About `config.patches` patches at the images' aspect ratio, or more for small defects."""
+        if config.size and config.smallest_defect:
+            raise UsageError("a smallest defect cannot change a fixed input size; set `size: null` with --config")
         draft = Geometry(size=(1, 1), tile=(1, 1), patch=patch, roi=config.roi)
         try:
             _, _, width, height = viewport(self.shape, draft)
