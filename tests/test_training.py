@@ -21,7 +21,7 @@ from ncedge.runtime.images import images_in, read_image, write_image
 from ncedge.runtime.preprocessing import preprocess
 from ncedge.storage import read_manifest
 from ncedge.training import selection, stream
-from ncedge.training.commands import new_model, train
+from ncedge.training.commands import new_model, train, update
 from ncedge.training.model import Model
 from tests.conftest import paint
 
@@ -135,6 +135,12 @@ def test_a_false_reject_is_learned_with_a_warning_and_does_not_loosen_the_limit(
     assert status == 0 and f"{bad_image} scored" in err and "31 in all" in out
     after = predict(own_model, [bad_image, other])["score"]
     assert before[0] > 1 > after[0] and after[1] == pytest.approx(before[1], rel=0.15)
+
+
+def test_an_unknown_part_that_joins_a_known_product_is_named(plate, tiny_yaml, tmp_path):
+    train(images_in(plate / "train"), tmp_path / "model", "default", load_config(file=tiny_yaml, max_products=1))
+    cloths = images_in(draw_cloth(tmp_path / "cloth", 6))
+    assert set(update(tmp_path / "model", cloths)[1].suspects) == set(cloths)
 
 
 def test_two_updates_at_once_lose_nothing(own_model, plate, tmp_path):
