@@ -2,7 +2,8 @@
 
     python benchmarks/nc_tfad.py DATA... [--backbone NAME] [--seeds N]
 
-The full method runs through ncedge's own training. The variants replay its class tokens.
+The full method runs through ncedge's own training. The variants replay its class tokens from one
+other random start, so compare them with each other.
 """
 
 import logging
@@ -34,6 +35,7 @@ LOSSES = {
     "NC loss alone": {"inter": 0, "intra": 0, "contrastive": 0},
     "+ regularisation": {"contrastive": 0},
     "+ FNCC": {"inter": 0, "intra": 0},
+    "+ both": {},
 }
 
 
@@ -111,7 +113,7 @@ def main():
         pixels.append(np.mean([pixel_metrics(*pair, config) for pair in marked], axis=0))
 
         tokens, settings = [model.embed(each)["nc.summary"] for each in frames], config.branches["nc"]
-        batches = compositions(list(map(len, segments)), settings.batch, rng)
+        batches = compositions(list(map(len, segments)), settings.batch // 2, rng)
         stream = batches.pop("stream")
         variants = {label: (stream, settings.model_copy(update=off)) for label, off in LOSSES.items()}
         for label, variant in (variants | {label: (order, settings) for label, order in batches.items()}).items():

@@ -60,10 +60,10 @@ class CollapseConfig(_Branch):
     kind: Literal["collapse"]
     encoder: Name
     depths: Depths = (1.0,)
-    batch: int = Field(64, ge=1, le=4096)
+    batch: int = Field(64, ge=2, le=4096)  # half of it synthetic
     learning_rate: Fraction = 2e-5
     weight_decay: float = Field(5e-6, ge=0)
-    initial_scale: Fraction = 1e-3
+    initial_scale: Fraction = 3e-4
     inter: float = Field(0.9, ge=0)
     intra: float = Field(0.5, ge=0)
     contrastive: float = Field(1.0, ge=0)

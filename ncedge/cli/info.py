@@ -75,8 +75,7 @@ def _describe_folder(folder: Path, json: bool) -> None:
     ]
     if isinstance(manifest, BundleManifest):
         rows.append(("precision", f"{manifest.precision}, batch {manifest.batch}"))
-        rows.append(
-            ("verdicts", f"review from {manifest.review or 'nowhere'}, regions from {manifest.min_region} pixels")
-        )
+        rows.append(("review band", f"from {manifest.review}" if manifest.review else "none"))
+        rows.append(("min region", f"{manifest.min_region} pixels" if manifest.min_region else "none"))
         rows += [("engine", name) for name in engines or ["none"]]
     print_table(rows)

@@ -48,7 +48,7 @@ class CollapseLearner(Learner):
         twins = self.summarise(np.stack([damage(frame, rng)[0] for frame in frames]))
         for pair in torch.stack([embedding["summary"], twins], dim=1):
             self._pairs.append(pair)
-            if len(self._pairs) == self.config.batch:
+            if len(self._pairs) == self.config.batch // 2:
                 self._step()
         self._sample(embedding["patches"][:, self.branch.watched > 0].flatten(0, 1).half())
 

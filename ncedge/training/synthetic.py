@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 MAX_REGIONS = 3
 MIN_REGION = 0.005  # of the foreground
-MAX_DAMAGE = 0.25  # of the foreground
+MAX_DAMAGE = 0.1  # of the foreground
 _OBJECT_SHARE = (0.02, 0.9)  # of the frame
 _CLEAR_BORDER = 0.9  # the share of the border that must be background around an object
 
