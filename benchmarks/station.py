@@ -22,6 +22,7 @@ from ncedge import Inspector
 from ncedge.runtime.images import images_in
 
 CLIENTS = 8
+ROUNDS = 5  # of one client over all the images
 
 
 def post(connection, data, source):
@@ -72,12 +73,13 @@ def main():
         try:
             next(line for line in server.stderr if line.startswith("Serving"))
             connection = HTTPConnection("127.0.0.1", port)
-            trips = [post(connection, each, "alone") for each in files]
-            added = [
-                ms - record["latency_ms"] - own._stages_ms["decode"]
-                for (_, record, ms), own in zip(trips, expected, strict=True)
-            ]
-            print(f"The server adds {np.median(added):.1f} ms at the median, beyond decoding and inspecting")
+            for _ in range(ROUNDS):
+                trips = [post(connection, each, "alone") for each in files]
+                added = [
+                    ms - record["latency_ms"] - own._stages_ms["decode"]
+                    for (_, record, ms), own in zip(trips, expected, strict=True)
+                ]
+                print(f"The server adds {np.median(added):.1f} ms at the median, beyond decoding and inspecting")
 
             deadline, memory = time.monotonic() + args.seconds, []
             with ThreadPoolExecutor(CLIENTS) as pool:

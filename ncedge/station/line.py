@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _TREND, _REJECTS = 120, 8  # results that the operator sees
 _BACKLOG = 16  # images waiting to be stored
+_HEAD_START_S = 0.01  # for a reject's answer, before drawing its picture competes for the processor
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ class Station:
 
     def _store(self, entry: Entry) -> None:
         assert entry.number
+        time.sleep(max(0, entry.finished + _HEAD_START_S - time.monotonic()))
         try:
             original = entry.frame.data()
             self.archive.add(entry.number, {suffix_of(original): original, ".overlay.jpg": picture(entry, 480)})
