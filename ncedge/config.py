@@ -38,6 +38,7 @@ class MemoryConfig(_Branch):
     encoder: Name
     depths: Depths
     rows: int = Field(4096, ge=16, le=65536)
+    dimensions: Annotated[int, Field(ge=8, le=4096)] | None = None
     top: Fraction = 0.01
 
 

@@ -57,7 +57,12 @@ def tiny_yaml(workshop):
         "patches": 108,
         "background": 1,
         "choose_branches": False,
-        "branches": {"pc": {"rows": 512}, "pc-mid": None, "pc-cnn": {"rows": 512}, "set-cnn": {"rows": 32}},
+        "branches": {
+            "pc": {"rows": 512, "dimensions": 32},
+            "pc-mid": None,
+            "pc-cnn": {"rows": 512, "dimensions": None},
+            "set-cnn": {"rows": 32},
+        },
     }
     (workshop / "tiny.yaml").write_text(yaml.safe_dump(tiny, sort_keys=False))
     return workshop / "tiny.yaml"

@@ -13,6 +13,7 @@ from ncedge.models.tensors import Tensors
 
 _MAX_TOP_K = 3840  # TensorRT's limit
 _RESOLUTION = 0.01  # below this, a distance is rounding error, which the root would magnify
+_REMAINDER = 2.0  # makes up for the direction that a remainder loses
 
 
 class PatchMemory(Branch):
@@ -39,14 +40,31 @@ class PatchMemory(Branch):
     def distances(self, patches: Tensor, state: Tensors) -> Tensor:
         """(N, L) distances from (N, L, D) patches to their nearest row, through one matrix product.
 
-        The state holds a `centre` (N, D), `rows` (N, R, D) less that centre, and each row's
-        `bias` (N, R) of −|row|²/2. Centred vectors are short, so a low-precision product loses little.
+        The state holds what `coordinates` takes, `rows` (N, R, d) in those coordinates, and each
+        row's `bias` (N, R) of −|row|²/2.
         """
-        patches = patches - state["centre"][:, None]
+        patches = coordinates(patches, state)
         rows, bias = (state[name].to(self.search_dtype) for name in ("rows", "bias"))
         nearest = (patches.to(self.search_dtype) @ rows.transpose(1, 2) + bias[:, None]).amax(2)
-        squared = patches.square().sum(2) - 2 * nearest.float()
-        return (squared.abs() + _RESOLUTION**2).sqrt()  # abs, unlike a clamp, keeps a NaN
+        return _root(patches.square().sum(2) - 2 * nearest.float())
 
     def pool(self, distances: Tensor) -> Tensor:
         return distances.topk(self.top, dim=1).values.mean(1)
+
+
+def coordinates(patches: Tensor, state: Tensors) -> Tensor:
+    """(N, L, D) patches less a `centre` (N, D). Short vectors lose little in a low-precision product.
+
+    With an orthonormal `basis` (N, D, d − 1), a patch becomes its place along the basis and the length
+    of its remainder. So damage that lies outside the basis still shows, and a learned patch meets its row.
+    """
+    patches = patches - state["centre"][:, None]
+    if "basis" not in state:
+        return patches
+    along = patches @ state["basis"]
+    remainder = _root(patches.square().sum(2) - along.square().sum(2))
+    return torch.cat([along, _REMAINDER * remainder[..., None]], dim=2)
+
+
+def _root(squared: Tensor) -> Tensor:
+    return (squared.abs() + _RESOLUTION**2).sqrt()  # abs, unlike a clamp, keeps a NaN

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from ncedge.models.patch_memory import PatchMemory
-from ncedge.models.tensors import Tensors, pad_rows
+from ncedge.models.patch_memory import PatchMemory, coordinates
+from ncedge.models.tensors import Tensors, pad_rows, take
 from ncedge.training.coreset import greedy_coreset
 from ncedge.training.learner import Learner
 from ncedge.training.origins import Kinship
 
 _WITNESSES = 6  # times the patches in a score
-_OUT_OF_REACH = 2.0  # off a row's bias; unit vectors are never that far apart
+_OUT_OF_REACH = 8.0  # off a row's bias; no patch is that far from a row
 
 
 class MemoryLearner(Learner):
@@ -29,32 +29,41 @@ class MemoryLearner(Learner):
         kept = greedy_coreset(rows.float(), self.branch.config.rows, first)
         store.update(rows=rows[kept], origins=row_origins[kept])
 
-        distances = self._distances(store, patches, origins, kinship)
-        hardest = distances.topk(min(per_image, _WITNESSES * self.branch.top), dim=1).indices
+        memory = self._searchable(store["rows"])
+        distances = [
+            self._distances(image, memory, related)
+            for image, related in zip(patches, kinship.related(origins, store["origins"]), strict=True)
+        ]
+        hardest = torch.cat(distances).topk(min(per_image, _WITNESSES * self.branch.top), dim=1).indices
         return {"witnesses": patches.take_along_dim(hardest[..., None], dim=1)}
 
     def held_out(self, store: Tensors, ledger: Tensors, evidence: Tensors, kinship: Kinship) -> Tensor:
         patches = evidence["witnesses"] if "witnesses" in evidence else self._watched(evidence["patches"])
-        return self.branch.pool(self._distances(store, patches, evidence["origin"], kinship))
+        # A basis fits the rows that it came from too well, so each image gets its own.
+        distances = [
+            self._distances(image, self._searchable(store["rows"], basis_from=~related), related)
+            for image, related in zip(patches, kinship.related(evidence["origin"], store["origins"]), strict=True)
+        ]
+        return self.branch.pool(torch.cat(distances))
 
     def state(self, store: Tensors, ledger: Tensors) -> Tensors:
-        return _searchable(pad_rows(store["rows"], self.branch.config.rows))
+        memory = self._searchable(store["rows"])
+        return memory | {name: pad_rows(memory[name], self.branch.config.rows) for name in ("rows", "bias")}
 
     def _watched(self, patches: Tensor) -> Tensor:
         return patches[:, self.branch.watched > 0]
 
-    def _distances(self, store: Tensors, patches: Tensor, origins: Tensor, kinship: Kinship) -> Tensor:
-        """(N, L) distances to the nearest row that came from an unrelated image."""
-        state = {name: tensor[None].float() for name, tensor in _searchable(store["rows"]).items()}
-        distances = [
-            self.branch.distances(image[None].float(), state | {"bias": state["bias"] - _OUT_OF_REACH * related})
-            for image, related in zip(patches, kinship.related(origins, store["origins"]), strict=True)
-        ]
-        return torch.cat(distances)
+    def _distances(self, patches: Tensor, memory: Tensors, related: Tensor) -> Tensor:
+        """(1, L) distances from an image's (L, D) patches to the nearest row that is not `related` (R,)."""
+        unrelated = memory | {"bias": memory["bias"] - _OUT_OF_REACH * related}
+        return self.branch.distances(patches[None].float(), take(unrelated, None))
 
-
-def _searchable(rows: Tensor) -> Tensors:
-    """(R, D) rows as `PatchMemory.distances` takes them."""
-    centre = rows.float().mean(0)
-    centred = (rows - centre).half()
-    return {"centre": centre, "rows": centred, "bias": -centred.float().square().sum(1) / 2}
+    def _searchable(self, rows: Tensor, basis_from: Tensor | slice = slice(None)) -> Tensors:
+        """(R, D) rows as `PatchMemory.distances` takes them. The basis is their principal components."""
+        rows, dimensions = rows.float(), self.branch.config.dimensions
+        memory = {"centre": rows.mean(0)}
+        if dimensions and dimensions < rows.shape[1]:
+            centred = rows[basis_from] - rows[basis_from].mean(0)
+            memory["basis"] = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, 1 - dimensions :].contiguous()
+        rows = coordinates(rows[None], take(memory, None))[0].half()
+        return memory | {"rows": rows, "bias": -rows.float().square().sum(1) / 2}
