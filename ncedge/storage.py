@@ -42,7 +42,8 @@ class Manifest(Record):
     parts: dict[str, Part]
 
     def document(self) -> dict[str, Any]:
-        return {"kind": self.KIND, "format": self.FORMAT, **self.model_dump(mode="json")}
+        """As it is stored, without the settings that later releases added."""
+        return {"kind": self.KIND, "format": self.FORMAT, **self.model_dump(mode="json", exclude_unset=True)}
 
     @property
     def checksum(self) -> str:
@@ -150,7 +151,9 @@ class Draft:
         staged = self.staging / self.parts[role].path
         return staged if staged.exists() else self.folder / staged.name
 
-    def commit(self, manifest: Manifest) -> None:
+    def commit(self, manifest: M) -> M:
+        """Write the manifest with every default spelled out, and return that."""
+        manifest = manifest.model_validate(manifest.model_dump())
         document = manifest.document() | {"checksum": manifest.checksum}
         (self.staging / MANIFEST).write_text(json.dumps(document, indent=1) + "\n")
         files = [path for path in self.staging.rglob("*") if path.is_file()]
@@ -158,7 +161,7 @@ class Draft:
             _flush(path)
         if self.staging.parent != self.folder:
             self.staging.replace(self.folder)
-            return
+            return manifest
         for path in sorted(files, key=lambda path: path.name == MANIFEST):  # the manifest goes last
             target = self.folder / path.relative_to(self.staging)
             target.parent.mkdir(exist_ok=True)
@@ -167,6 +170,7 @@ class Draft:
         for path in self.folder.iterdir():
             if path.name.startswith(_STAGING) or (re.match(_PART_NAME, path.name) and path.name not in used):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
+        return manifest
 
 
 @contextmanager

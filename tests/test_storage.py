@@ -55,6 +55,14 @@ def test_a_newer_format_or_an_outside_path_is_refused(own_bundle, edit, message)
         Inspector(own_bundle)
 
 
+def test_a_manifest_spells_out_defaults_and_keeps_its_checksum_when_a_release_adds_a_setting(own_bundle):
+    stored = json.loads((own_bundle / MANIFEST).read_text())
+    assert stored.pop("checksum") == Bundle.open(own_bundle).manifest.checksum
+    assert stored["config"]["branches"]["pc-cnn"].pop("dimensions") is None
+    (own_bundle / MANIFEST).write_text(json.dumps(stored | {"checksum": json_digest(stored)}))
+    assert Bundle.open(own_bundle).manifest.checksum == json_digest(stored)
+
+
 def test_a_link_out_of_the_folder_is_refused(own_bundle, tmp_path):
     (state,) = own_bundle.glob("state*")
     state.symlink_to(shutil.move(state, tmp_path))

@@ -151,5 +151,4 @@ class Model:
                 products=tuple(product.summary(name) for name, product in self.products.items()),
                 previous_products=self.manifest.products if self.manifest else (),
             )
-            draft.commit(manifest)
-        return manifest
+            return draft.commit(manifest)

@@ -18,5 +18,4 @@ def roll_back(folder: Path) -> ModelManifest:
         then = now.model_copy(
             update={"parts": parts, "products": now.previous_products, "previous_products": now.products}
         )
-        draft.commit(then)
-    return then
+        return draft.commit(then)
