@@ -5,9 +5,9 @@ encoders:
 patches: 400
 background: 0.33
 branches:
-  pc: {kind: memory, encoder: vit, depths: [0.75], top: 0.005}
-  pc-mid: {kind: memory, encoder: vit, depths: [0.6], weight: 0.9}
-  pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], weight: 0.85}
+  pc: {kind: memory, encoder: vit, depths: [0.75], dimensions: 96, top: 0.005}
+  pc-mid: {kind: memory, encoder: vit, depths: [0.6], dimensions: 96, weight: 0.9}
+  pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], dimensions: 96, weight: 0.85}
   set-cnn: {kind: set, encoder: cnn, depths: [0.5, 0.75], pooling: max}
 choose_branches: true
 fusion: {p: 6, quantile: 0.95, median: 0.8}
