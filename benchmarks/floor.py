@@ -1,6 +1,8 @@
 """How far a bundle is from what this CPU allows, and what a 5-megapixel frame costs outside the model.
 
 python benchmarks/floor.py BUNDLE...
+
+Frames take turns with a fixed matrix product, whose p99 / p50 shows how quiet the machine is.
 """
 
 import math
@@ -17,6 +19,9 @@ from ncedge.runtime.backends.openvino import _openvino
 
 from common import print_row
 
+SIDE = 1024  # of the matrix
+TURNS = 10
+
 
 def operations(path):
     """Floating-point operations in a graph's matrix products and convolutions."""
@@ -32,45 +37,51 @@ def operations(path):
     return sum(2 * math.prod(shapes[n.output[0]]) * depth[n.op_type](n) for n in graph.node if n.op_type in depth)
 
 
-def product_rate(precision, side=1024):
-    """OpenVINO's operations a second on one large matrix product."""
+def product_timer(precision):
+    """A function that gives the seconds of one large matrix product on OpenVINO."""
     ov, core = _openvino()
-    matrix, given = np.random.rand(side, side).astype(np.float32), ov.opset13.parameter([4 * side, side], np.float32)
+    matrix, given = np.random.rand(SIDE, SIDE).astype(np.float32), ov.opset13.parameter([4 * SIDE, SIDE], np.float32)
     model = ov.Model(ov.opset13.matmul(given, matrix, False, False), [given])
     request = core.compile_model(
         model, "CPU", {"INFERENCE_PRECISION_HINT": precision.replace("fp", "f")}
     ).create_infer_request()
     request.infer([np.tile(matrix, (4, 1))])
-    seconds = []
-    for _ in range(30):
+
+    def seconds():
         start = time.perf_counter()
         request.start_async(), request.wait()
-        seconds.append(time.perf_counter() - start)
-    return 8 * side**3 / min(seconds)
+        return time.perf_counter() - start
+
+    return seconds
+
+
+def tail(times):
+    return f"{np.percentile(times, 99) / np.median(times):.2f}"
 
 
 def main():
-    print_row(
-        "preset", "GFLOP", "GFLOP/s here", "floor, ms", "model, ms", "outside it at 5 MP, %", "p99 / p50", header=True
-    )
+    columns = "GFLOP", "GFLOP/s here", "floor, ms", "model, ms", "outside it at 5 MP, %", "p99 / p50", "the product's"
+    print_row("preset", *columns, header=True)
     for folder in map(Path, sys.argv[1:]):
         with Inspector(folder, "openvino") as inspector:
-            bundle, rate = inspector._bundle, product_rate(inspector.precision)
+            bundle, time_product = inspector._bundle, product_timer(inspector.precision)
             probes, aspect = bundle.probes()["image"], bundle.manifest.products[0].aspect[0]
             size = (round(math.sqrt(5e6 * aspect)), round(math.sqrt(5e6 / aspect)))
             frames = [cv2.resize(np.ascontiguousarray(probe[..., ::-1]), size) for probe in probes]
-            results = [inspector.inspect(frames[index % len(frames)]) for index in range(210)][10:]
-        work, model = operations(bundle.graph("fp32")), np.median([result._stages_ms["model"] for result in results])
-        outside = np.median([1 - result._stages_ms["model"] / result.latency_ms for result in results])
-        p50, p99 = np.percentile([result.latency_ms for result in results], [50, 99])
+            results, products = [], []
+            for _ in range(TURNS):  # the first of each turn warms up
+                results += [inspector.inspect(frames[index % len(frames)]) for index in range(51)][1:]
+                products += [time_product() for _ in range(51)][1:]
+        work, rate = operations(bundle.graph("fp32")), 8 * SIDE**3 / min(products)
         print_row(
             bundle.manifest.preset,
             work / 1e9,
             round(rate / 1e9),
             1000 * work / rate,
-            model,
-            100 * outside,
-            f"{p99 / p50:.2f}",
+            np.median([result._stages_ms["model"] for result in results]),
+            100 * np.median([1 - result._stages_ms["model"] / result.latency_ms for result in results]),
+            tail([result.latency_ms for result in results]),
+            tail(products),
         )
 
 
