@@ -39,6 +39,7 @@ def find_spots(folder, size, config):
         round(spans[0][2] * geometry.patch * size[axis] / geometry.size[axis]) - 4
         for axis, spans in enumerate((tiling.columns, tiling.rows))
     ]
+    cell = geometry.patch * width / geometry.size[0]  # in source pixels
     assert inspector.inspect(sheet()).verdict == "pass"
     for x, y in (seam, (width - 8, height // 2)):
         spotted = sheet()
@@ -46,7 +47,9 @@ def find_spots(folder, size, config):
         result = inspector.inspect(spotted)
         assert result.verdict == "reject", result
         left, top, w, h = result.regions[0].box
-        assert left <= x + 4 <= left + w and top <= y + 4 <= top + h and max(w, h) < 150
+        assert left <= x + 4 <= left + w and top <= y + 4 <= top + h and max(w, h) < 7 * cell
+        heat = result.heatmap()
+        assert np.unravel_index(heat.argmax(), heat.shape) == pytest.approx((y + 4, x + 4), abs=cell)
 
 
 @pytest.mark.parametrize("size", [(4096, 3000), (8000, 2000)])
