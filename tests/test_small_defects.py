@@ -20,7 +20,7 @@ def few_probes(monkeypatch):
     monkeypatch.setattr(probes, "_PAIRS", 1)
 
 
-def find_spots(folder, size, config):
+def find_spots(folder, size, config, widest=150):
     """Train on plain sheets, and expect an 8-pixel spot to be found where tiles meet and in the last column."""
     rng, (width, height) = np.random.default_rng(0), size
 
@@ -47,7 +47,7 @@ def find_spots(folder, size, config):
         result = inspector.inspect(spotted)
         assert result.verdict == "reject", result
         left, top, w, h = result.regions[0].box
-        assert left <= x + 4 <= left + w and top <= y + 4 <= top + h and max(w, h) < 7 * cell
+        assert left <= x + 4 <= left + w and top <= y + 4 <= top + h and max(w, h) < widest
         heat = result.heatmap()
         assert np.unravel_index(heat.argmax(), heat.shape) == pytest.approx((y + 4, x + 4), abs=cell)
 
@@ -63,4 +63,5 @@ def test_a_fixed_size_does_not_silently_override_the_smallest_defect(good_image)
 
 
 def test_the_default_preset_finds_a_spot(tmp_path, real_weights):
-    find_spots(tmp_path, (1000, 900), load_config(smallest_defect=8, choose_branches=False))
+    # ResNet-18 sees the spot from two patches away, so the region spans five patches of 28 pixels and a fringe.
+    find_spots(tmp_path, (1000, 900), load_config(smallest_defect=8, choose_branches=False), widest=6 * 28)
