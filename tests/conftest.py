@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import subprocess
 import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -26,6 +27,7 @@ from ncedge.models.weights import fetch
 from ncedge.runtime.backends import engines
 from ncedge.runtime.images import write_image
 from ncedge.training.commands import train
+from tests.peers import Client, eventually, free_port, program
 from tests.simulation import gpu as simulated_gpu
 from tests.simulation import tensorrt as simulated_tensorrt
 
@@ -186,3 +188,33 @@ def simulation(monkeypatch):
     yield SimpleNamespace(gpu=gpu, faults=faults, builds=builds, modules=modules)
     assert not gpu.violations
     assert not gpu.stack, "a context was pushed and never popped"
+
+
+@pytest.fixture
+def serve(own_bundle, tmp_path):
+    processes = []
+
+    def start(*options):
+        port, data = free_port(), tmp_path / "data"
+        command = ["serve", own_bundle, "--port", port, "--data", data, "--backend", "cpu", *options]
+        processes.append(
+            subprocess.Popen([sys.executable, "-m", "ncedge", *map(str, command)], stderr=subprocess.PIPE, text=True)
+        )
+        client = Client(processes[-1], port, data)
+        eventually(lambda: client.process.poll() is not None or client.ask("/health"))
+        return client
+
+    yield start
+    for process in processes:
+        process.terminate()
+        errors = process.communicate(timeout=30)[1]
+        assert process.returncode in (0, -9) and "Traceback" not in errors, errors
+
+
+@pytest.fixture
+def page():
+    playwright = pytest.importorskip("playwright.sync_api")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=program("chromium"))
+        yield browser.new_page()
+        browser.close()

@@ -15,7 +15,7 @@ import pytest
 from ncedge.demo.drawing import draw_part
 from ncedge.runtime.sources import Camera, open_source
 from ncedge.station.drift import WINDOW, Drift
-from tests.test_station import camera, eventually, free_port
+from tests.peers import camera, eventually, free_port
 
 
 def test_every_frame_of_a_video_is_inspected_and_truncation_is_an_error(

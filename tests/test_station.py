@@ -3,92 +3,21 @@
 import csv
 import io
 import json
-import os
-import re
 import shutil
 import socket
-import subprocess
-import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import closing
 from urllib.parse import quote
 
-import cv2
-import numpy as np
 import pytest
 
 from ncedge import Inspector
 from ncedge.runtime.images import images_in
 from ncedge.runtime.sources import Frame
 from ncedge.station.line import Station
-from ncedge.station.modbus import REGISTERS, VERDICTS
-
-HOSTILE = "<script>window.owned=1</script><img src=x onerror=window.owned=1>"
-
-
-def program(name):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(f"{name} is not installed")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def eventually(check, seconds=30):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(ConnectionError):
-            if found := check():
-                return found
-        time.sleep(0.05)
-    pytest.fail("it never happened")
-
-
-class Client:
-    def __init__(self, process, port, data):
-        self.process, self.port, self.data = process, port, data
-
-    def ask(self, path, body=None, **headers):
-        connection = HTTPConnection("127.0.0.1", self.port, timeout=30)
-        connection.request(
-            "GET" if body is None else "POST", path, body, {k.replace("_", "-"): v for k, v in headers.items()}
-        )
-        response = connection.getresponse()
-        content = response.read()
-        connection.close()
-        return response.status, json.loads(content) if "json" in response.headers["content-type"] else content
-
-    def inspect(self, path, source=None):
-        return self.ask(f"/v1/inspect?source={quote(source or str(path))}", path.read_bytes())
-
-    def status(self):
-        return self.ask("/v1/status")[1]
-
-
-@pytest.fixture
-def serve(own_bundle, tmp_path):
-    processes = []
-
-    def start(*options):
-        port, data = free_port(), tmp_path / "data"
-        command = ["serve", own_bundle, "--port", port, "--data", data, "--backend", "cpu", *options]
-        processes.append(
-            subprocess.Popen([sys.executable, "-m", "ncedge", *map(str, command)], stderr=subprocess.PIPE, text=True)
-        )
-        client = Client(processes[-1], port, data)
-        eventually(lambda: client.process.poll() is not None or client.ask("/health"))
-        return client
-
-    yield start
-    for process in processes:
-        process.terminate()
-        errors = process.communicate(timeout=30)[1]
-        assert process.returncode in (0, -9) and "Traceback" not in errors, errors
+from ncedge.station.modbus import VERDICTS
+from tests.peers import HOSTILE, Plc, broker, camera, eventually, free_port
 
 
 def timeless(record):
@@ -190,49 +119,6 @@ def test_rejects_stay_under_their_quota_and_names_stay_text_in_the_csv(serve, nc
     assert station.ask("/v1/record.csv")[1].decode() == ncedge("record", station.data)[1]
 
 
-@contextmanager
-def camera(port, picture, noise=2):
-    """An MJPEG camera that shows `picture[0]`."""
-    stopped, rng = threading.Event(), np.random.default_rng(0)
-
-    class Stream(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-            self.end_headers()
-            with suppress(ConnectionError):
-                while not stopped.wait(0.02):
-                    pixels = cv2.imread(str(picture[0]))
-                    pixels[:8] += rng.integers(noise + 1, size=pixels[:8].shape, dtype=np.uint8)
-                    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 98])[1].tobytes()
-                    self.wfile.write(
-                        b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)
-                    )
-
-    with ThreadingHTTPServer(("127.0.0.1", port), Stream) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield
-        stopped.set()
-        server.shutdown()
-
-
-class Plc:
-    def __init__(self):
-        self.port = free_port()
-        self.command = [program("mbpoll"), "-1", "-0", "-p", str(self.port), "127.0.0.1"]
-
-    def write(self, value, register=0):
-        return subprocess.run([*self.command, "-r", str(register), str(value)], capture_output=True).returncode
-
-    def read(self):
-        text = subprocess.check_output([*self.command, "-r", "0", "-c", str(len(REGISTERS))], text=True)
-        return dict(zip(REGISTERS, map(int, re.findall(r"\]:\s+(\d+)", text)), strict=True))
-
-    def cycle(self, trigger):
-        assert self.write(trigger) == 0
-        return eventually(lambda: (registers := self.read())["answered"] == trigger and registers)
-
-
 def test_a_plc_gets_one_verdict_per_trigger_and_never_a_pass_from_a_lost_camera(serve, good_image, bad_image):
     plc, port, picture = Plc(), free_port(), [good_image]
     with camera(port, picture):
@@ -275,26 +161,6 @@ def test_an_old_pass_is_never_read_as_a_new_one(serve, good_image, tmp_path):
     eventually(lambda: plc.read()["verdict"] == VERDICTS[None])
 
 
-@contextmanager
-def broker(port):
-    from paho.mqtt.client import CallbackAPIVersion, Client
-
-    messages, listener = {}, Client(CallbackAPIVersion.VERSION2)
-    process = subprocess.Popen([program("mosquitto"), "-p", str(port)], stderr=subprocess.DEVNULL)
-    try:
-        listener.on_message = lambda _client, _data, message: messages.update(
-            {message.topic: json.loads(message.payload)}
-        )
-        listener.on_connect = lambda *_: listener.subscribe("line/#")
-        eventually(lambda: listener.connect("127.0.0.1", port) == 0)
-        listener.loop_start()
-        yield messages
-    finally:
-        listener.loop_stop()
-        process.kill()
-        process.wait()
-
-
 def test_mqtt_survives_its_broker_and_leaves_a_will(serve, bad_image):
     port = free_port()
     with broker(port) as messages:
@@ -309,15 +175,6 @@ def test_mqtt_survives_its_broker_and_leaves_a_will(serve, bad_image):
         station.process.kill()
         eventually(lambda: messages["line/status"] == {"online": False})
         assert "line/result" not in messages
-
-
-@pytest.fixture
-def page():
-    playwright = pytest.importorskip("playwright.sync_api")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program("chromium"))
-        yield browser.new_page()
-        browser.close()
 
 
 def test_the_operator_page(serve, page, good_image, bad_image):
