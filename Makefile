@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint gpu-check
+.PHONY: demo test quick lint gpu-check
 
 demo: $(VENV)/.demo
 	$(BIN)/ncedge demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest
+
+# Under two minutes, for use between commits.
+quick: $(VENV)/.test
+	$(BIN)/pytest -m "not slow"
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -21,7 +25,7 @@ lint: $(VENV)/.test
 gpu-check:
 	$(PYTHON) -m venv $(VENV)-gpu
 	$(VENV)-gpu/bin/pip install -e ".[train,gpu,dev]"
-	$(VENV)-gpu/bin/pytest -m gpu tests/test_backends.py
+	$(VENV)-gpu/bin/pytest -m gpu tests/runtime
 	$(VENV)-gpu/bin/ncedge demo
 	$(VENV)-gpu/bin/python benchmarks/gpu.py ncedge-demo/model ncedge-demo/bundle
 

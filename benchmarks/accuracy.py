@@ -5,16 +5,18 @@ python benchmarks/accuracy.py DATA... [--parity] [-- OPTIONS OF ncedge train]
 
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
-from ncedge import Inspector
-from ncedge.evaluation.accuracy import evaluate
-from ncedge.evaluation.datasets import find_samples
+from ncedge.evaluation.accuracy import measure
+from ncedge.imaging.datasets import find_samples
 from ncedge.runtime.backends.choice import BACKENDS, open_proven
 from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.pipeline import Pipeline
 from ncedge.runtime.probes import run_all
+from ncedge.training.model import TrainedModel
 
 from common import auroc, data_sets, load_tests, parser, print_row, run_ncedge
 
@@ -23,12 +25,12 @@ METRICS = ("image_auroc", "image_ap", "pixel_auroc", "pixel_ap", "aupro")
 
 def parity(folder, model, bundle, scores):
     """For each way to run: its scores, PyTorch's, and which images are defective."""
-    from ncedge.training.model import Model, pick_device
+    from ncedge.training.recipe import pick_device
 
-    loaded, opened = Model.load(model, pick_device("cpu")), Bundle.open(bundle)
+    loaded, opened = TrainedModel.load(model, pick_device("cpu")).recipes[0], Bundle.open(bundle)
     _, frames, defective = load_tests(folder, loaded.geometry)
     for precision in dict.fromkeys(("fp32", opened.manifest.precision)):
-        backend = open_proven(BACKENDS["cpu"], opened, precision)
+        backend = open_proven(BACKENDS["cpu"], opened.recipes[0], precision)
         scores[f"cpu ({precision})"] = run_all(backend, frames, 1)["score"]
     reference = loaded.predict(frames, loaded.state())["score"]
     return {way: (np.array(found), reference, defective) for way, found in scores.items()}
@@ -83,8 +85,8 @@ def main():
             model, bundle = ((args.keep or Path(scratch)) / name / part for part in ("model", "bundle"))
             cost = run_ncedge("train", folder, "-o", model, "--force", *training)
             run_ncedge("export", model, "-o", bundle, "--force", "--target", "onnx")
-            with Inspector(bundle, args.backend) as inspector:
-                evaluation = evaluate(inspector, find_samples(folder))
+            with closing(Pipeline(bundle, args.backend)) as pipeline:
+                evaluation = measure(pipeline, find_samples(folder))
             summaries.append(found := evaluation.summary())
             mistakes = f"{found['false_rejects']}/{found['good']}", f"{found['escapes']}/{found['defective']}"
             print_row(
@@ -94,7 +96,9 @@ def main():
                 len(found["branches"]),
                 *map(round, cost),
             )
-            scores = {f"{inspector.backend} ({inspector.precision})": [r.score for _, r in evaluation.outcomes]}
+            scores = {
+                f"{pipeline.backend.name} ({pipeline.backend.precision})": [r.score for _, r in evaluation.outcomes]
+            }
             runs.append((folder, model, bundle, scores))
         # Last, because a child's peak memory starts from its parent's, which PyTorch would raise.
         parities = [parity(*run) for run in runs if args.parity]
@@ -106,7 +110,7 @@ def main():
     }
     pooled = f"{total['false_rejects'] / total['good']:.1%}", f"{total['escapes'] / total['defective']:.1%}"
     print_row("all", f"{means[0]:.2f}", *means[1:], *pooled, "", "", "")
-    print(f"\n{inspector.backend} ({inspector.precision}) on {inspector.device}; {total['errors']} errors")
+    print(f"\n{pipeline.backend}; {total['errors']} errors")
     if parities:
         print_parity(parities)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ncedge.config_files import load_config
-from ncedge.evaluation.datasets import find_good_images
-from ncedge.training.commands import new_model
+from ncedge.imaging.datasets import find_good_images
+from ncedge.training.commands import new_recipe
+from ncedge.training.config_files import load_config
 from ncedge.training.stream import Stream
 
 from common import auroc, data_sets, load_tests, parser, print_row
@@ -27,7 +27,7 @@ def main():
     logging.disable(logging.WARNING)
     for name, folder in data_sets(args.data).items():
         paths = find_good_images([folder])
-        model = new_model(paths, args.preset, config)
+        model = new_recipe(paths, config)
         for encoder in map(model.detector.encoders.get, config.used_encoders) if args.bf16 else ():
             encoder.forward = torch.autocast(model.device.type, torch.bfloat16)(encoder.forward)
         Stream(model).learn(paths)

@@ -12,10 +12,10 @@ import numpy as np
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
-from ncedge.evaluation.datasets import find_samples
 from ncedge.evaluation.metrics import Ranking
-from ncedge.runtime.images import read_image
-from ncedge.runtime.preprocessing import preprocess
+from ncedge.imaging.datasets import find_samples
+from ncedge.imaging.decoding import read_image
+from ncedge.imaging.preprocessing import preprocess
 
 
 def parser(description):

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ncedge.config_files import load_config
-from ncedge.evaluation.datasets import find_good_images
-from ncedge.runtime.anomaly_map import AnomalyMap
-from ncedge.runtime.images import read_image
-from ncedge.runtime.preprocessing import preprocess
-from ncedge.training.commands import new_model
+from ncedge.imaging.anomaly_map import AnomalyMap
+from ncedge.imaging.datasets import find_good_images
+from ncedge.imaging.decoding import read_image
+from ncedge.imaging.preprocessing import preprocess
+from ncedge.training.commands import new_recipe
+from ncedge.training.config_files import load_config
 from ncedge.training.stream import Stream
 
 from common import cache_embeddings, data_sets, load_tests, parser, print_row
@@ -34,7 +34,7 @@ def main():
     logging.disable(logging.WARNING)
 
     def measure(concept):
-        model = new_model(paths, "default", load_config(counts=[concept], counter=args.counter, choose_branches=False))
+        model = new_recipe(paths, load_config(counts=[concept], counter=args.counter, choose_branches=False))
         cache_embeddings(model, cache)
         Stream(model).learn(paths)
         samples, frames, _ = load_tests(folder, model.geometry)
@@ -44,7 +44,7 @@ def main():
 
     print_row("concept or box", "exact counts", header=True)
     model = measure(args.count)
-    (concept,) = model.config.counting.concepts
+    (concept,) = model.config.branches["count"].concepts
     if concept.image:
         pixels = read_image(Path(concept.image))
         found = model.predict(preprocess(pixels, model.geometry)[None], model.state())

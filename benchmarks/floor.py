@@ -8,14 +8,15 @@ Frames take turns with a fixed matrix product, whose p99 / p50 shows how quiet t
 import math
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import cv2
 import numpy as np
 import onnx
 
-from ncedge import Inspector
 from ncedge.runtime.backends.openvino import _openvino
+from ncedge.runtime.pipeline import Pipeline
 
 from common import print_row
 
@@ -63,24 +64,24 @@ def main():
     columns = "GFLOP", "GFLOP/s here", "floor, ms", "model, ms", "outside it at 5 MP, %", "p99 / p50", "the product's"
     print_row("preset", *columns, header=True)
     for folder in map(Path, sys.argv[1:]):
-        with Inspector(folder, "openvino") as inspector:
-            bundle, time_product = inspector._bundle, product_timer(inspector.precision)
-            probes, aspect = bundle.probes()["image"], bundle.manifest.products[0].aspect[0]
+        with closing(Pipeline(folder, "openvino")) as pipeline:
+            bundle, time_product = pipeline.bundle, product_timer(pipeline.backend.precision)
+            probes, aspect = bundle.recipes[0].probes()["image"], bundle.manifest.products[0].aspect[0]
             size = (round(math.sqrt(5e6 * aspect)), round(math.sqrt(5e6 / aspect)))
             frames = [cv2.resize(np.ascontiguousarray(probe[..., ::-1]), size) for probe in probes]
-            results, products = [], []
+            inspections, products = [], []
             for _ in range(TURNS):  # the first of each turn warms up
-                results += [inspector.inspect(frames[index % len(frames)]) for index in range(51)][1:]
+                inspections += [pipeline.inspect(frames[index % len(frames)]) for index in range(51)][1:]
                 products += [time_product() for _ in range(51)][1:]
-        work, rate = operations(bundle.graph("fp32")), 8 * SIDE**3 / min(products)
+        work, rate = operations(bundle.recipes[0].graph("fp32")), 8 * SIDE**3 / min(products)
         print_row(
             bundle.manifest.preset,
             work / 1e9,
             round(rate / 1e9),
             1000 * work / rate,
-            np.median([result._stages_ms["model"] for result in results]),
-            100 * np.median([1 - result._stages_ms["model"] / result.latency_ms for result in results]),
-            tail([result.latency_ms for result in results]),
+            np.median([each.stages_ms["model"] for each in inspections]),
+            100 * np.median([1 - each.stages_ms["model"] / each.result.latency_ms for each in inspections]),
+            tail([each.result.latency_ms for each in inspections]),
             tail(products),
         )
 

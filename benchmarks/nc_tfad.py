@@ -14,15 +14,15 @@ import cv2
 import numpy as np
 import torch
 
-from ncedge.config_files import load_config
-from ncedge.evaluation.datasets import find_good_images
+from ncedge.branches.collapse import learner as collapse_learner
+from ncedge.branches.collapse.learner import learn_batch
+from ncedge.branches.collapse.module import Collapse
 from ncedge.evaluation.metrics import PixelTally, Ranking
-from ncedge.models.collapse import Collapse
-from ncedge.runtime.images import read_image
+from ncedge.imaging.datasets import find_good_images
+from ncedge.imaging.decoding import read_image
 from ncedge.runtime.regions import final_map
-from ncedge.training import collapse_learner
-from ncedge.training.collapse_learner import learn_batch
-from ncedge.training.commands import new_model
+from ncedge.training.commands import new_recipe
+from ncedge.training.config_files import load_config
 from ncedge.training.stream import Stream
 
 from common import cache_embeddings, data_sets, load_tests, parser, print_row
@@ -101,7 +101,7 @@ def main():
     for seed in range(args.seeds):
         rng, config = np.random.default_rng(seed), load_config("nc-tfad", backbone=args.backbone, seed=seed)
         segments = [list(rng.permutation(find_good_images([sets[name]]))) for name in names]
-        model = new_model(segments[0], "nc-tfad", config)
+        model = new_recipe(segments[0], config)
         cache_embeddings(model, cache)
         pairs.clear()
         Stream(model).learn([path for segment in segments for path in segment])

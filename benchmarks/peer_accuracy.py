@@ -11,9 +11,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ncedge.evaluation.datasets import find_samples
 from ncedge.evaluation.metrics import PixelTally
-from ncedge.runtime.images import read_image
+from ncedge.imaging.datasets import find_samples
+from ncedge.imaging.decoding import read_image
 
 from common import auroc, data_sets, parser, print_row
 

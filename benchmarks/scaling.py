@@ -13,7 +13,7 @@ import numpy as np
 
 from ncedge import Inspector
 from ncedge.demo.drawing import draw_part
-from ncedge.runtime.images import write_image
+from ncedge.imaging.decoding import write_image
 
 from common import print_row, run_ncedge
 

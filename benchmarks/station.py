@@ -12,14 +12,15 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from http.client import HTTPConnection
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
-from ncedge import Inspector
-from ncedge.runtime.images import images_in
+from ncedge.imaging.folders import images_in
+from ncedge.runtime.pipeline import Pipeline
 
 CLIENTS = 8
 ROUNDS = 5  # of one client over all the images
@@ -41,8 +42,8 @@ def main():
     arguments.add_argument("--seconds", type=float, default=300)
     args = arguments.parse_args()
     files = [path.read_bytes() for path in images_in(args.images)]
-    with Inspector(args.bundle) as inspector:
-        expected = [inspector.inspect(data) for data in files]
+    with closing(Pipeline(args.bundle)) as pipeline:
+        expected = [pipeline.inspect(data) for data in files]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
 
@@ -52,7 +53,7 @@ def main():
             if time.monotonic() > deadline:
                 return answers
             number, record, _ = post(connection, files[index], f"{offset}-{len(answers)}")
-            assert (record["source"], record["score"]) == (f"{offset}-{len(answers)}", expected[index].score)
+            assert (record["source"], record["score"]) == (f"{offset}-{len(answers)}", expected[index].result.score)
             answers.append((number, record["source"]))
 
     with tempfile.TemporaryDirectory() as data:
@@ -76,7 +77,7 @@ def main():
             for _ in range(ROUNDS):
                 trips = [post(connection, each, "alone") for each in files]
                 added = [
-                    ms - record["latency_ms"] - own._stages_ms["decode"]
+                    ms - record["latency_ms"] - own.stages_ms["decode"]
                     for (_, record, ms), own in zip(trips, expected, strict=True)
                 ]
                 print(f"The server adds {np.median(added):.1f} ms at the median, beyond decoding and inspecting")

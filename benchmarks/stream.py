@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ncedge.config_files import load_config
-from ncedge.evaluation.datasets import find_good_images
-from ncedge.training.commands import new_model
-from ncedge.training.model import Model
+from ncedge.imaging.datasets import find_good_images
+from ncedge.training.commands import new_recipe
+from ncedge.training.config_files import load_config
+from ncedge.training.model import TrainedModel
 from ncedge.training.stream import Stream
 
 from common import auroc, cache_embeddings, data_sets, load_tests, parser, print_row
@@ -34,7 +34,7 @@ def main():
 
     def trained(paths):
         # Every model takes the first product's input size, as one that grows by updates must.
-        model = new_model(next(iter(segments.values())), "default", config)
+        model = new_recipe(next(iter(segments.values())), "default", config)
         cache_embeddings(model, cache)
         Stream(model).learn(paths)
         return model
@@ -51,11 +51,11 @@ def main():
         model = None
         for name, paths in segments.items():
             if model:
-                model = Model.load(Path(scratch, "model"), model.device)
+                model = TrainedModel.load(Path(scratch, "model"), model.device).recipes[0]
                 cache_embeddings(model, cache)
                 Stream(model).learn(paths)
             model = model or trained(paths)
-            model.save(Path(scratch, "model"))
+            TrainedModel("default", [model]).save(Path(scratch, "model"))
             after_own.append(measure(model, sets[name]))
         rows["right after its own update"], rows["after all updates"] = (after_own, ""), measure_all(model)
 

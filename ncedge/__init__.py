@@ -9,17 +9,27 @@ from typing import TYPE_CHECKING, Any
 from ncedge.errors import NcedgeError
 
 if TYPE_CHECKING:
+    from ncedge.interface import train
+    from ncedge.interface.evaluating import Figures, evaluate
+    from ncedge.interface.learning import Model
     from ncedge.runtime.inspector import Inspector
     from ncedge.runtime.result import Region, Result
+    from ncedge.training.report import Report
 
-__version__ = "0.1.0"
-__all__ = ["Inspector", "NcedgeError", "Region", "Result"]
+__version__ = "0.2.0"
+__all__ = ["Figures", "Inspector", "Model", "NcedgeError", "Region", "Report", "Result", "evaluate", "train"]
 
-_LAZY = {"Inspector": "inspector", "Region": "result", "Result": "result"}
+_LAZY = {
+    **dict.fromkeys(("Figures", "evaluate"), "interface.evaluating"),
+    **dict.fromkeys(("Model", "train"), "interface.learning"),
+    **dict.fromkeys(("Region", "Result"), "runtime.result"),
+    "Inspector": "runtime.inspector",
+    "Report": "training.report",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Load NumPy and OpenCV on first use, so that `ncedge --help` does not wait for them."""
     if name not in _LAZY:
         raise AttributeError(f"module 'ncedge' has no attribute {name!r}")
-    return getattr(import_module(f"ncedge.runtime.{_LAZY[name]}"), name)
+    return getattr(import_module(f"ncedge.{_LAZY[name]}"), name)

@@ -1,5 +1,7 @@
 """Failures that a user can act on. Their messages are shown without a traceback."""
 
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 _MODULES_OF_EXTRA = {
@@ -40,3 +42,23 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise a failure to read or write a file as an `NcedgeError`."""
+    try:
+        yield
+    except OSError as error:
+        raise NcedgeError(describe(error)) from error
+
+
+def name_some(things: Sequence[object], most: int = 10) -> str:
+    """The first few of some files, for a message."""
+    more = f" and {len(things) - most} more" if len(things) > most else ""
+    return ", ".join(map(str, things[:most])) + more
+
+
+def check_choice(what: str, given: object, choices: Collection[str]) -> None:
+    if given not in choices:
+        raise UsageError(f"there is no {what} {given!r}; choose from {', '.join(choices)}")

@@ -4,13 +4,13 @@ import logging
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from subprocess import CompletedProcess
 from types import SimpleNamespace
 
 import cv2
-import numpy as np
 import pytest
 import timm
 import torch
@@ -19,14 +19,16 @@ from hypothesis import settings
 from transformers import Dinov2Config, Dinov2Model
 
 from ncedge import Inspector, NcedgeError, cli
-from ncedge.config_files import load_config
 from ncedge.demo.tour import draw_data_set
-from ncedge.evaluation.datasets import find_good_images
 from ncedge.export.exporter import export
+from ncedge.imaging.datasets import find_good_images
+from ncedge.imaging.decoding import write_image
 from ncedge.models.weights import fetch
 from ncedge.runtime.backends import engines
-from ncedge.runtime.images import write_image
+from ncedge.runtime.pipeline import Pipeline
 from ncedge.training.commands import train
+from ncedge.training.config_files import load_config
+from tests.drawn import paint
 from tests.peers import Client, eventually, free_port, program
 from tests.simulation import gpu as simulated_gpu
 from tests.simulation import tensorrt as simulated_tensorrt
@@ -70,13 +72,6 @@ def tiny_yaml(workshop):
     return workshop / "tiny.yaml"
 
 
-def paint(pixels, x, y, seed=0):
-    """Add a 70-pixel square of confetti."""
-    confetti = 255 * np.random.default_rng(seed).integers(0, 2, (7, 7, 3), np.uint8)
-    pixels[y : y + 70, x : x + 70] = confetti.repeat(10, 0).repeat(10, 1)
-    return pixels
-
-
 @pytest.fixture(scope="session")
 def plate(workshop):
     draw_data_set(workshop / "plate", training=30, good=4, per_defect=1)
@@ -115,6 +110,12 @@ def own_model(model, tmp_path):
 @pytest.fixture
 def own_bundle(bundle, tmp_path):
     return Path(shutil.copytree(bundle, tmp_path / "bundle", ignore=shutil.ignore_patterns("engines")))
+
+
+@pytest.fixture(scope="session")
+def pipeline(bundle):
+    with closing(Pipeline(bundle, "cpu")) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass, fields
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
-from ncedge.config import FusionConfig
+from ncedge.formats.storage import Schema
 
 _EXPONENTS = (0.1, 8.0)
 _STEADY_EXPONENT = 2.0  # for a branch that good images leave at its floor, such as an exact count
@@ -13,6 +15,14 @@ _FENCE = 8  # spreads above the median; 5.4 σ if the log scores are normal
 _DOUBT = 5  # worth a person's look, but still part of the limit
 _MIN_SPREAD = 0.02
 _MAX_SUSPECTS = 0.05  # any more, and they are how this product varies
+
+
+class Fusion(Schema):
+    """The norm that fuses the branches, and the quantiles of good scores that put them on one scale."""
+
+    p: float = Field(6, ge=1, le=32)
+    quantile: float = Field(0.99, gt=0.5, le=1)
+    median: Annotated[float, Field(gt=0, lt=1)] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Calibration:
 
 
 def calibrate(
-    raw: np.ndarray, floors: np.ndarray, weight: np.ndarray, fusion: FusionConfig, false_reject: float
+    raw: np.ndarray, floors: np.ndarray, weight: np.ndarray, fusion: Fusion, false_reject: float
 ) -> Calibration:
     """Calibrate on (images, branches) raw scores of good images that the branches have not seen.
 

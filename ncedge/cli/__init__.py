@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ncedge import __version__
-from ncedge.cli import info, inspecting, learning, measuring, serving
+from ncedge.cli import info, inspecting, learning, limits, measuring, serving
 from ncedge.errors import NcedgeError, UsageError, describe
 from ncedge.progress import stderr
 
@@ -21,21 +21,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    learning.demo,
-    learning.train,
-    learning.update,
-    learning.export,
-    inspecting.build,
-    inspecting.calibrate,
-    inspecting.run,
-    measuring.eval_,
-    measuring.bench,
-    serving.serve,
-    serving.record,
-    info.info,
-):
-    app.command(command.__name__.rstrip("_"))(command)
+for module in (learning, inspecting, limits, measuring, serving, info):
+    for command in module.COMMANDS:
+        app.command(command.__name__.rstrip("_"))(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -20,8 +20,8 @@ def info(
 
 
 def _describe_machine(json: bool) -> None:
-    from ncedge.config_files import PRESETS
     from ncedge.runtime.backends.choice import survey
+    from ncedge.training.config_files import PRESETS
 
     abilities = {}
     for name, extras in (
@@ -47,35 +47,41 @@ def _describe_machine(json: bool) -> None:
 
 
 def _describe_folder(folder: Path, json: bool) -> None:
-    from ncedge.manifests import BundleManifest, ModelManifest
-    from ncedge.storage import kind_of, read_manifest
+    from ncedge.formats.description import describe_folder
 
-    is_model = kind_of(folder) == ModelManifest.KIND
-    manifest = read_manifest(folder, ModelManifest) if is_model else read_manifest(folder, BundleManifest)
-    engines = sorted(path.name for path in folder.glob("engines/*.engine"))
+    found = describe_folder(folder)
     if json:
-        print_json(manifest.document() | {"checksum": manifest.checksum, "engines": engines})
+        print_json(found)
         return
-    geometry, size = (manifest.geometry, sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()))
-    tiles = "" if geometry.tile == geometry.size else ", in tiles of {}×{}".format(*geometry.tile)
+    size, config = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()), found["config"]
+    read = {branch["encoder"] for branch in config["branches"].values()}
     rows = [
-        ("kind", f"{manifest.KIND}, format {manifest.FORMAT}, written by ncedge {manifest.ncedge}"),
-        ("checksum", f"{manifest.checksum[:12]}, {size / 1e6:.0f} MB, intact"),
-        ("preset", manifest.preset),
-        ("input", "{}×{}".format(*geometry.size) + tiles + (f", from {geometry.roi}" if geometry.roi else "")),
-        ("encoders", ", ".join(manifest.config.used_encoders.values())),
-        (
-            "branches",
-            ", ".join(manifest.branches if isinstance(manifest, BundleManifest) else manifest.config.branches),
-        ),
-        *(
-            ("product", f"{p.name}: {p.images} images, {100 * p.false_reject:g}% limit from {p.calibration_images}")
-            for p in manifest.products
-        ),
+        ("kind", "{kind}, format {format}, written by ncedge {ncedge}".format_map(found)),
+        ("checksum", f"{found['checksum'][:12]}, {size / 1e6:.0f} MB, intact"),
+        ("preset", found["preset"]),
+        ("encoders", ", ".join(source for name, source in config["encoders"].items() if name in read)),
     ]
-    if isinstance(manifest, BundleManifest):
-        rows.append(("precision", f"{manifest.precision}, batch {manifest.batch}"))
-        rows.append(("review band", f"from {manifest.review}" if manifest.review else "none"))
-        rows.append(("min region", f"{manifest.min_region} pixels" if manifest.min_region else "none"))
-        rows += [("engine", name) for name in engines or ["none"]]
+    for recipe in found["recipes"]:
+        shape = recipe["geometry"]
+        tiles = "" if shape["tile"] == shape["size"] else ", in tiles of {}×{}".format(*shape["tile"])
+        rows.append(
+            (
+                "input",
+                "{}×{}".format(*shape["size"]) + tiles + (f", from {tuple(shape['roi'])}" if shape["roi"] else ""),
+            )
+        )
+        rows.append(
+            ("branches", ", ".join([branch["name"] for branch in recipe.get("branches", ())] or config["branches"]))
+        )
+        for each in recipe["products"]:
+            limit = f"{100 * each['false_reject']:g}% limit from {each['calibration_images']}"
+            rows.append(("product", f"{each['name']}: {each['images']} images, {limit}"))
+    if "precision" in found:
+        rows.append(("precision", "{precision}, batch {batch}".format_map(found)))
+        rows.append(("review band", f"from {found['review']}" if found["review"] else "none"))
+        rows.append(("min region", f"{found['min_region']} pixels" if found["min_region"] else "none"))
+        rows += [("engine", name) for name in found["engines"] or ["none"]]
     print_table(rows)
+
+
+COMMANDS = (info,)

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from ncedge.cli.options import BackendName, BundlePath, Json, MinRegion, OptionalGoodImages, Precision, Review, Stall
+from ncedge.cli.options import BackendName, BundlePath, Json, MinRegion, Precision, Review, Stall
 from ncedge.cli.output import plain, print_json
-from ncedge.errors import UsageError
 from ncedge.progress import stderr
 
 if TYPE_CHECKING:
@@ -24,32 +23,6 @@ def build(bundle: BundlePath, backend: BackendName = "auto", precision: Precisio
     from ncedge.runtime.bundle import Bundle
 
     print(building.build(Bundle.open(bundle), backend, precision))
-
-
-def calibrate(
-    bundle: BundlePath,
-    images: OptionalGoodImages = None,
-    false_reject: Annotated[
-        float | None, Option(metavar="RATE", help="The share of good parts to reject. [default: as before]")
-    ] = None,
-    review: Review = None,
-    min_region: MinRegion = None,
-    backend: BackendName = "auto",
-) -> None:
-    """Set limits from this station's own good images, or store a review band or minimum region."""
-    from ncedge.evaluation.datasets import find_good_images
-    from ncedge.runtime.recalibration import recalibrate
-
-    settings: dict[str, float | None] = {} if min_region is None else {"min_region": min_region}
-    if review is not None:
-        settings["review"] = review if 0 < review < 1 else None
-    if false_reject is not None and not (images and 0 < false_reject <= 0.5):
-        raise UsageError("--false-reject needs good images, and a rate above 0 and at most 0.5")
-    if not images and not settings:
-        raise UsageError("give good images, --review or --min-region")
-    for change in recalibrate(bundle, find_good_images(images or []), backend, false_reject, settings):
-        print(plain(change))
-    print(f"Updated {bundle}")
 
 
 def run(
@@ -71,23 +44,23 @@ def run(
     min_region: MinRegion = None,
 ) -> None:
     """Inspect images, videos or a camera."""
-    from ncedge.runtime.inspector import Inspector
-    from ncedge.runtime.overlays import OverlayFolder
-    from ncedge.runtime.running import inspect_sources
-    from ncedge.runtime.sources import open_source
+    from ncedge.runtime.pipeline import Pipeline
+    from ncedge.sources.opening import open_source
+    from ncedge.sources.running import OverlayFolder, inspect_sources
 
     opened = [open_source(name, watch, stall) for name in sources]
     pictures, verdicts = overlays and OverlayFolder(overlays, opened), Counter[str]()
-    inspector = Inspector(bundle, backend, precision=precision, review=review, min_region=min_region)
-    with inspector, closing(inspect_sources(inspector, opened)) as outcomes:
+    pipeline = Pipeline(bundle, backend, precision, review, min_region)
+    with closing(pipeline), closing(inspect_sources(pipeline, opened)) as outcomes:
         if not json:
             print("verdict  score      ms  source: reason")
         try:
-            for frame, result in islice(outcomes, frames):
+            for frame, inspection in islice(outcomes, frames):
+                result = inspection.result
                 verdicts[result.verdict] += 1
                 print_json(result.to_dict()) if json else _print_row(result)
                 if pictures and result.verdict != "error":
-                    pictures.add(frame, result)
+                    pictures.add(frame, inspection)
         finally:
             dropped = Counter(dropped=sum(source.dropped for source in opened))
             stderr.print(", ".join(f"{count} {what}" for what, count in (verdicts + dropped).most_common()))
@@ -100,3 +73,6 @@ def _print_row(result: "Result") -> None:
         f"{result.verdict:7} {score:>6} {result.latency_ms:7.1f}  {plain(result.source)}: {plain(result.reason)}",
         flush=True,
     )
+
+
+COMMANDS = (build, run)

@@ -1,17 +1,14 @@
 """The commands of a workstation with PyTorch."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+import ncedge
 from ncedge.cli.options import Device, Force, GoodImages, ModelPath, OptionalGoodImages
 from ncedge.cli.output import plain
-from ncedge.errors import NcedgeError, UsageError, require
-
-if TYPE_CHECKING:
-    from ncedge.manifests import ModelManifest
-    from ncedge.training.stream import Report
+from ncedge.errors import UsageError, name_some, require
 
 
 def demo(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to work.")] = Path("ncedge-demo")) -> None:
@@ -51,26 +48,23 @@ def train(
     force: Force = False,
 ) -> None:
     """Learn a model from good images."""
-    from ncedge.config_files import load_config
-    from ncedge.evaluation.datasets import find_good_images
-
-    settings = load_config(
-        preset,
-        config,
-        backbone,
-        count or (),
-        counter,
+    model = ncedge.train(
+        images,
+        output,
+        preset=preset,
+        config=config,
+        backbone=backbone,
         false_reject=false_reject,
         seed=seed,
-        ignore=ignore and str(ignore),
-        roi=roi and roi.split(","),
+        ignore=ignore,
+        roi=roi,
         smallest_defect=smallest_defect,
+        count=count or (),
+        counter=counter,
+        device=device,
+        force=force,
     )
-    paths = find_good_images(images)
-    require("train")
-    from ncedge.training import commands
-
-    _print_report(*commands.train(paths, output, preset, settings, force, device))
+    _print_report(model)
     print(f"Wrote {output}")
 
 
@@ -78,36 +72,42 @@ def update(
     model: ModelPath,
     images: OptionalGoodImages = None,
     rollback: Annotated[bool, Option("--rollback", help="Undo the last update instead.")] = False,
+    no_new_products: Annotated[
+        bool, Option("--no-new-products", help="Fail if some images would become a new product.")
+    ] = False,
     device: Device = "auto",
 ) -> None:
     """Learn more good images, or a new product, without the old images."""
-    from ncedge.evaluation.datasets import find_good_images
-    from ncedge.training.rollback import roll_back
-
     if bool(images) == rollback:
         raise UsageError("give either images to learn or --rollback")
+    opened = ncedge.Model(model)
     if rollback:
-        products = ", ".join(f"{p.name} ({p.images} images)" for p in roll_back(model).products)
+        opened.rollback()
+        products = ", ".join(f"{name} ({count} images)" for name, count in opened.products.items())
         print(f"Rolled {model} back to {plain(products)}")
         return
-    paths = find_good_images(images or [])
-    require("train")
-    from ncedge.training import commands
-
-    _print_report(*commands.update(model, paths, device))
+    opened.update(images or [], new_products=not no_new_products, device=device)
+    _print_report(opened)
     print(f"Updated {model}. Export it again for the station, or undo this with --rollback.")
 
 
-def _print_report(manifest: "ModelManifest", report: "Report") -> None:
+def _print_report(model: "ncedge.Model") -> None:
     from ncedge.calibration.limits import support
+    from ncedge.formats.model import ModelManifest
+    from ncedge.formats.storage import read_manifest
 
+    manifest, report = read_manifest(model.folder, ModelManifest), model.report
+    assert report
     for product in manifest.products:
         if learned := report.learned.get(product.name):
-            total = ", as a new product, which passes from now on" if manifest.previous_products else ""
+            total = ", as a new product, which passes from now on" if manifest.previous_recipes else ""
             if product.name in report.limit_change:
                 total = f", {product.images} in all; the limit moved by {report.limit_change[product.name]:+.1%}"
             print(f"{plain(product.name)}: learned {learned} images{total}.")
             print(f"  {support(product.calibration_images, product.false_reject)}")
+            if manifest.previous_recipes and product.name in report.new_products:
+                print(f"  It was made from {plain(name_some(report.new_products[product.name]))}.")
+                print("  If those are not good parts of a new product, undo this with --rollback.")
     for label, paths in (
         ("Unusable, and left out", report.unreadable),
         ("Of another product, and left out", report.strays),
@@ -134,20 +134,14 @@ def export(
     force: Force = False,
 ) -> None:
     """Export a model to a bundle for a station, and check it against PyTorch."""
-    require("train", "cpu", *["rtx"] * (target == "rtx"))
-    from ncedge.export import exporter
-    from ncedge.export.standalone import standalone_files, write_standalone
-    from ncedge.export.triton import write_repository
-    from ncedge.runtime.building import build_for_target
-
-    for path in standalone_files(standalone) if standalone and not force else ():
-        if path.exists():
-            raise NcedgeError(f"{path} exists; add --force to replace it")
-    bundle = exporter.export(model, output, precision, batch, force)
+    ncedge.Model(model).export(
+        output, target=target, precision=precision, batch=batch, standalone=standalone, force=force
+    )
     print(f"Wrote {output}")
     if standalone:
-        write_standalone(bundle, standalone)
-        print("Wrote", ", ".join(map(str, standalone_files(standalone))))
+        print(f"Wrote {standalone}, with its reference input and output")
     if target == "triton":
-        print(f"Wrote {write_repository(bundle)}")
-    build_for_target(bundle, target)
+        print(f"Wrote {output / 'triton'}")
+
+
+COMMANDS = (demo, train, update, export)

@@ -1,11 +1,13 @@
 """The commands that measure a bundle."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+import ncedge
 from ncedge.cli.options import BackendName, BundlePath, Json, Precision
 from ncedge.cli.output import percent, print_json, print_table
 from ncedge.errors import NcedgeError, require
@@ -22,18 +24,8 @@ def eval_(
     precision: Precision = "auto",
 ) -> None:
     """Measure accuracy on labelled images."""
-    from ncedge.evaluation.accuracy import evaluate
-    from ncedge.evaluation.datasets import find_samples
-    from ncedge.evaluation.report import write_report
-    from ncedge.runtime.inspector import Inspector
-
-    samples = find_samples(dataset)
-    with Inspector(bundle, backend, precision=precision) as inspector:
-        evaluation = evaluate(inspector, samples)
-        summary = evaluation.summary() | {"backend": inspector.backend, "precision": inspector.precision}
-        print_json(summary) if json else print_accuracy(summary)
-        if report:
-            write_report(report, evaluation, inspector, dataset)
+    summary = ncedge.evaluate(bundle, dataset, report=report, backend=backend, precision=precision).to_dict()
+    print_json(summary) if json else print_accuracy(summary)
     raise typer.Exit(1 if summary["errors"] else 0)
 
 
@@ -71,19 +63,20 @@ def bench(
 ) -> None:
     """Measure latency, throughput and memory."""
     from ncedge.evaluation.latency import benchmark
-    from ncedge.runtime.images import find_images
-    from ncedge.runtime.inspector import Inspector
+    from ncedge.imaging.folders import find_images
+    from ncedge.runtime.pipeline import Pipeline
 
     paths = find_images(images or [])
     require(*["train"] * bool(pytorch))
-    with Inspector(bundle, backend, precision=precision) as inspector:
+    with closing(Pipeline(bundle, backend, precision)) as pipeline:
         if pytorch:
-            from ncedge.training.timing import TorchBackend
+            from ncedge.export.timing import TorchBackend
 
-            inspector._backend.close()
             reduced = TorchBackend.reduced_precision() if precision == "auto" else None
-            inspector._backend = TorchBackend(inspector._bundle, reduced or "fp32", pytorch)
-        record = benchmark(inspector, paths, runs, warmup)
+            for index, recipe in enumerate(pipeline.bundle.recipes):
+                pipeline.backends[index].close()
+                pipeline.backends[index] = TorchBackend(recipe, reduced or "fp32", pytorch)
+        record = benchmark(pipeline, paths, runs, warmup)
     print_json(record) if json else print_latency(record)
     if budget is not None and record["p99_ms"] > budget:
         raise NcedgeError(f"p99 is {record['p99_ms']:.1f} ms, over the budget of {budget:g} ms")
@@ -98,3 +91,6 @@ def print_latency(record: dict[str, Any]) -> None:
     print_table([("ms", *(f"{column[:3]:>7}" for column in columns)), *rows])
     memory = f", peak memory {record['peak_memory_mb']} MB" if record["peak_memory_mb"] else ""
     print(f"{record['images_per_second']:.1f} images/s over {record['runs']} runs of {record['batch']}{memory}")
+
+
+COMMANDS = (eval_, bench)

@@ -41,8 +41,8 @@ def serve(
     require("station")
     import asyncio
 
-    from ncedge.runtime.inspector import Inspector
-    from ncedge.runtime.sources import open_source
+    from ncedge.runtime.pipeline import Pipeline
+    from ncedge.sources.opening import open_source
     from ncedge.station import server
     from ncedge.station.line import Station
 
@@ -59,10 +59,7 @@ def serve(
     )
     frames = open_source(source, watch=True, stall_s=stall, include_existing=False) if source else None
     station = Station(
-        bundles,
-        data,
-        round(1e6 * quota),
-        lambda bundle: Inspector(bundle, backend, precision=precision, review=review, min_region=min_region),
+        bundles, data, round(1e6 * quota), lambda bundle: Pipeline(bundle, backend, precision, review, min_region)
     )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn passes it on once it has stopped
     asyncio.run(server.serve(station, frames, wiring))
@@ -70,7 +67,10 @@ def serve(
 
 def record(data: Annotated[Path, Argument(metavar="[DIR]", help="The station's --data folder.")] = _DATA) -> None:
     """Print a station's record of verdicts as CSV."""
-    from ncedge.station.record import csv_blocks
+    from ncedge.formats.record import csv_blocks
 
     for block in csv_blocks(data):
         sys.stdout.buffer.write(block.encode())
+
+
+COMMANDS = (serve, record)

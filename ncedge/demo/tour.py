@@ -1,24 +1,24 @@
 """The steps of `ncedge demo`."""
 
 import logging
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ncedge.config_files import load_config
 from ncedge.demo.drawing import DEFECTS, EXAMPLES, draw_part
 from ncedge.errors import NcedgeError
-from ncedge.evaluation.accuracy import evaluate
-from ncedge.evaluation.datasets import Sample, find_good_images, find_samples
+from ncedge.evaluation.accuracy import measure
 from ncedge.evaluation.latency import benchmark
 from ncedge.evaluation.report import write_report
 from ncedge.export.exporter import export
+from ncedge.imaging.datasets import Sample, find_good_images, find_samples
+from ncedge.imaging.decoding import read_image, write_image
 from ncedge.runtime.building import build_for_target
-from ncedge.runtime.images import read_image, write_image
-from ncedge.runtime.inspector import Inspector
-from ncedge.runtime.overlays import overlay
+from ncedge.runtime.pipeline import Pipeline
 from ncedge.training.commands import train
+from ncedge.training.config_files import load_config
 
 log = logging.getLogger(__name__)
 
@@ -53,13 +53,13 @@ def run_demo(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     build_for_target(export(model, bundle, replace=True), "auto")
 
     samples = find_samples(data)
-    with Inspector(bundle) as inspector:
+    with closing(Pipeline(bundle)) as pipeline:
         log.info("4/5 ncedge run %s %s --overlays %s, and ncedge eval", bundle, data / "test", folder / "overlays")
-        _leave_pictures(inspector, samples, folder)
-        evaluation = evaluate(inspector, samples)
+        _leave_pictures(pipeline, samples, folder)
+        evaluation = measure(pipeline, samples)
         log.info("5/5 ncedge bench %s", bundle)
-        latency = benchmark(inspector, [sample.path for sample in samples], runs=30, warmup=3)
-        write_report(folder / "report.html", evaluation, inspector, data)
+        latency = benchmark(pipeline, [sample.path for sample in samples], runs=30, warmup=3)
+        write_report(folder / "report.html", evaluation, pipeline, data.name)
     return evaluation.summary(), latency
 
 
@@ -72,11 +72,11 @@ def _claim(folder: Path) -> None:
     (folder / _MARKER).touch()
 
 
-def _leave_pictures(inspector: Inspector, samples: list[Sample], folder: Path) -> None:
+def _leave_pictures(pipeline: Pipeline, samples: list[Sample], folder: Path) -> None:
     """An overlay per image, and an overview of the first of each kind."""
     first: dict[str | None, np.ndarray] = {}
     for sample in samples:
-        picture = overlay(read_image(sample.path), inspector.inspect(sample.path))
+        picture = pipeline.inspect(sample.path).overlay(read_image(sample.path))
         write_image(folder / "overlays" / sample.path.parent.name / f"{sample.path.stem}.jpg", picture)
         first.setdefault(sample.defect, picture)
     tiles = [np.pad(first[kind], ((4, 4), (4, 4), (0, 0)), constant_values=255) for kind in (None, *DEFECTS)]

@@ -2,15 +2,15 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ncedge.evaluation.datasets import Sample
 from ncedge.evaluation.metrics import PixelTally, Ranking
+from ncedge.imaging.datasets import Sample
 from ncedge.progress import progress
-from ncedge.runtime.inspector import Inspector
+from ncedge.runtime.pipeline import Pipeline
 from ncedge.runtime.result import Result
 
 log = logging.getLogger(__name__)
@@ -65,16 +65,16 @@ class Evaluation:
         }
 
 
-def evaluate(inspector: Inspector, samples: Sequence[Sample]) -> Evaluation:
+def measure(pipeline: Pipeline, samples: Sequence[Sample]) -> Evaluation:
     outcomes, tally = [], PixelTally()
     has_masks = any(sample.masks for sample in samples)
     for sample in progress(samples, "Evaluating"):
-        result = inspector.inspect(sample.path)
+        result = pipeline.inspect(sample.path).result
         if result.verdict == "error":
             log.warning("%s: %s", sample.path, result.reason)
         elif has_masks and (heatmap := result.heatmap()) is not None:
             mask = sample.mask(heatmap.shape)
             if mask is not None:
                 tally.add(heatmap, mask)
-        outcomes.append((sample, replace(result, _map=None, _frame=None)))
+        outcomes.append((sample, result.without_heatmap()))
     return Evaluation(outcomes, tally.metrics())

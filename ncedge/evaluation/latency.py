@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 
 from ncedge.errors import NcedgeError
+from ncedge.imaging.decoding import encode_image
 from ncedge.runtime.backends.base import INPUT
-from ncedge.runtime.images import encode_image
-from ncedge.runtime.inspector import Image, Inspector
+from ncedge.runtime.pipeline import ImageInput, Pipeline
 
 STAGES = ("decode", "preprocess", "model", "postprocess")
 
@@ -24,23 +24,23 @@ def percentiles(milliseconds: Sequence[float]) -> dict[str, float]:
     return dict(zip(("p50_ms", "p95_ms", "p99_ms", "max_ms"), values, strict=True))
 
 
-def benchmark(inspector: Inspector, paths: Sequence[Path], runs: int, warmup: int) -> dict[str, Any]:
+def benchmark(pipeline: Pipeline, paths: Sequence[Path], runs: int, warmup: int) -> dict[str, Any]:
     """The record that `ncedge bench --json` prints. With no paths, the bundle's probes stand in."""
-    batch = inspector._bundle.manifest.batch
-    images = cycle(paths or _probe_files(inspector))
+    batch = pipeline.bundle.manifest.batch
+    images = cycle(paths or _probe_files(pipeline))
     timed = []
     for run in range(-warmup, runs):
         group = list(islice(images, batch))
-        results = inspector.inspect_batch(group)
-        if failed := next((result for result in results if result.verdict == "error"), None):
+        inspections = pipeline.finish([pipeline.prepare(image) for image in group])
+        if failed := next((each.result for each in inspections if each.result.verdict == "error"), None):
             raise NcedgeError(f"{failed.source or 'a probe'}: {failed.reason}")
         if run >= 0:  # a batch's frames take turns in every stage but the model
-            laps = {stage: [result._stages_ms[stage] for result in results] for stage in STAGES}
+            laps = {stage: [each.stages_ms[stage] for each in inspections] for stage in STAGES}
             timed.append({stage: min(ms) if stage == "model" else sum(ms) for stage, ms in laps.items()})
     return {
-        "backend": inspector.backend,
-        "device": inspector.device,
-        "precision": inspector.precision,
+        "backend": pipeline.backend.name,
+        "device": pipeline.backend.device,
+        "precision": pipeline.backend.precision,
         "power_mode": _power_mode(),
         "images": "files" if paths else "probes",
         "batch": batch,
@@ -52,15 +52,16 @@ def benchmark(inspector: Inspector, paths: Sequence[Path], runs: int, warmup: in
     }
 
 
-def _probe_files(inspector: Inspector) -> list[Image]:
+def _probe_files(pipeline: Pipeline) -> list[ImageInput]:
     """Each probe as the JPEG file of a camera with its product's frame shape."""
-    manifest, probes = inspector._bundle.manifest, inspector._bundle.probes()
-    files: list[Image] = []
-    for frame, product in zip(probes[INPUT], probes["product"], strict=True):
-        aspect = np.sqrt(np.prod(manifest.products[product].aspect))
-        x, y, width, height = manifest.geometry.roi or (0, 0, round(aspect * len(frame)), len(frame))
-        pixels = cv2.resize(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), (width, height))
-        files.append(encode_image(cv2.copyMakeBorder(pixels, y, 0, x, 0, cv2.BORDER_REPLICATE), ".jpg"))
+    files: list[ImageInput] = []
+    for recipe in pipeline.bundle.recipes:
+        probes = recipe.probes()
+        for frame, product in zip(probes[INPUT], probes["product"], strict=True):
+            aspect = np.sqrt(np.prod(recipe.info.products[product].aspect))
+            x, y, width, height = recipe.info.geometry.roi or (0, 0, round(aspect * len(frame)), len(frame))
+            pixels = cv2.resize(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), (width, height))
+            files.append(encode_image(cv2.copyMakeBorder(pixels, y, 0, x, 0, cv2.BORDER_REPLICATE), ".jpg"))
     return files
 
 

@@ -9,30 +9,29 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from ncedge.evaluation.accuracy import Evaluation
-from ncedge.evaluation.datasets import Sample
-from ncedge.runtime.images import encode_image, read_image
-from ncedge.runtime.inspector import Inspector
-from ncedge.runtime.overlays import overlay
-from ncedge.storage import write_whole
+from ncedge.formats.storage import write_whole
+from ncedge.imaging.datasets import Sample
+from ncedge.imaging.decoding import encode_image, read_image
+from ncedge.runtime.pipeline import Pipeline
 
 _WORST = 6  # pictures of each class
 _BINS = 40
 _NARROWEST = (0.8, 1.25)  # scores that the axis always spans
 
 
-def write_report(path: Path, evaluation: Evaluation, inspector: Inspector, dataset: Path) -> None:
+def write_report(path: Path, evaluation: Evaluation, pipeline: Pipeline, name: str) -> None:
     ranked = sorted(evaluation.scored, key=lambda outcome: outcome[1].score or 0)
     good, bad = ([(s, r.score) for s, r in ranked if bool(s.defect) == defective] for defective in (False, True))
     environment = Environment(autoescape=True, undefined=StrictUndefined)
     environment.filters["percent"] = lambda share: "n/a" if share is None else f"{100 * share:.1f}"
     page = environment.from_string((files(__package__) / "report.html").read_text("utf-8")).render(
-        name=dataset.resolve().name,
-        engine=f"Bundle {inspector._checksum[:12]}, {inspector.backend} ({inspector.precision}) on {inspector.device}",
+        name=name,
+        engine=f"Bundle {pipeline.bundle.manifest.checksum[:12]}, {pipeline.backend}",
         summary=evaluation.summary(),
         charts=_charts(evaluation, *(np.array([score for _, score in group], float) for group in (good, bad))),
         galleries={
-            "Defective parts with the lowest scores": [_picture(inspector, s) for s, _ in bad[:_WORST]],
-            "Good parts with the highest scores": [_picture(inspector, s) for s, _ in good[::-1][:_WORST]],
+            "Defective parts with the lowest scores": [_picture(pipeline, s) for s, _ in bad[:_WORST]],
+            "Good parts with the highest scores": [_picture(pipeline, s) for s, _ in good[::-1][:_WORST]],
         },
         errors=[result for _, result in evaluation.outcomes if result.verdict == "error"],
     )
@@ -85,11 +84,11 @@ def _points(xs: np.ndarray, ys: np.ndarray) -> str:
     return " ".join(f"{x:.4f},{1 - y:.4f}" for x, y in zip(xs, ys, strict=True))
 
 
-def _picture(inspector: Inspector, sample: Sample) -> dict[str, Any]:
-    result = inspector.inspect(sample.path)
-    jpeg = encode_image(overlay(read_image(sample.path), result, longest=420, banner=False), ".jpg")
+def _picture(pipeline: Pipeline, sample: Sample) -> dict[str, Any]:
+    inspection = pipeline.inspect(sample.path)
+    jpeg = encode_image(inspection.overlay(read_image(sample.path), longest=420, banner=False), ".jpg")
     return {
         "name": f"{sample.path.parent.name}/{sample.path.name}",
-        "result": result,
+        "result": inspection.result,
         "jpeg": base64.b64encode(jpeg).decode(),
     }

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,13 +13,17 @@ from ncedge import __version__
 from ncedge.errors import NcedgeError
 from ncedge.export.graph import write_graph
 from ncedge.export.probes import make_probes
-from ncedge.manifests import BundleManifest, ModelManifest
+from ncedge.export.triton import remove_repository
+from ncedge.formats.bundle import BundleManifest, BundleRecipe, role_in, write_training_notes
+from ncedge.formats.model import ModelManifest
+from ncedge.formats.storage import Draft, Part, check_destination, drafting, json_digest, read_manifest
 from ncedge.runtime.backends.base import INPUT
 from ncedge.runtime.backends.choice import open_proven
+from ncedge.runtime.backends.engines import remove_engines
 from ncedge.runtime.backends.onnx_runtime import CpuBackend
 from ncedge.runtime.bundle import Bundle
-from ncedge.storage import check_destination, drafting, json_digest, read_manifest
-from ncedge.training.model import Model
+from ncedge.training.model import TrainedModel
+from ncedge.training.recipe import RecipeModel
 
 log = logging.getLogger(__name__)
 
@@ -28,64 +33,96 @@ def export(
 ) -> Bundle:
     """Export a model. Graphs already in `folder` that fit it are kept, and their engines with them."""
     check_destination(folder, BundleManifest, replace)
-    trained = Model.load(model_folder, torch.device("cpu"))
-    source = trained.manifest
-    assert source
-    model, state = trained.pruned()
-    probes = make_probes(trained.products.values(), model, state)
-    key = _graph_key(source, list(model.config.branches), batch)
+    model = TrainedModel.load(model_folder, torch.device("cpu"))
+    assert model.manifest
     precisions = list(dict.fromkeys(("fp32", precision)))
-
     with drafting(folder) as draft:
         former = _former(folder)
-        for name in precisions:
-            role = f"graph-{name}"
-            if former and former.graph_key == key and role in former.parts:
-                log.info("Keeping the %s graph and its engines", name)
-                draft.parts[role] = former.parts[role]
-                continue
-            log.info("Tracing the %s graph", name)
-            if name == "fp16":
-                model.detector.use_fp16()
-            write_graph(draft, role, model.detector, state, [name for name in probes if name != INPUT], batch)
-        for role, arrays in (("state", {k: v.numpy() for k, v in state.items()}), ("probes", probes)):
-            with draft.part(role, ".safetensors") as path:
-                path.write_bytes(save(arrays))
-        if ignore := source.parts.get("ignore"):
+        writer = _RecipeWriter(draft, model.manifest, precisions, batch, former)
+        recipes = tuple(writer.write(index, recipe) for index, recipe in enumerate(model.recipes))
+        write_training_notes(draft, model.manifest.config)
+        if ignore := model.manifest.parts.get("ignore"):
             with draft.part("ignore", ".png") as path:
                 shutil.copyfile(model_folder / ignore.path, path)
-
         manifest = BundleManifest(
-            **source.model_dump(include={"preset", "config", "geometry", "products"}),
-            **(former.model_dump(include={"review", "min_region"}) if former else {}),
             parts=draft.parts,
             ncedge=__version__,
-            model=source.checksum,
-            graph_key=key,
-            branches={name: branch.axis for name, branch in model.detector.branches.items()},
+            preset=model.preset,
+            model=model.manifest.checksum,
+            recipes=recipes,
+            norm=model.config.fusion.p,
+            region_filter=model.config.region_filter,
+            max_products=model.config.max_products,
             precision=precision,
             batch=batch,
+            review=former.review if former else None,
+            min_region=former.min_region if former else 0,
         )
         for name in precisions:
-            try:
-                backend = open_proven(CpuBackend, Bundle(folder, manifest, draft.path), name)
-            except NcedgeError as error:
-                hint = "; --precision fp32 leaves that graph out" if name == "fp16" else ""
-                raise NcedgeError(f"the {name} graph was not exported: {error}{hint}") from None
-            backend.close()
-            log.info("The %s graph is within %.4f%% of PyTorch on the probes", name, 100 * backend.probe_error)
+            _check_against_pytorch(Bundle(folder, manifest, draft.path), name)
         check_destination(folder, BundleManifest, replace)  # it may have appeared meanwhile
         draft.commit(manifest)
-        shutil.rmtree(folder / "triton", ignore_errors=True)  # it has the former state baked in
-        if former and former.graph_key != key:
-            shutil.rmtree(folder / "engines", ignore_errors=True)
+        remove_repository(folder)  # it has the former state baked in
+        if former and not {each.graph_key for each in former.recipes} & {each.graph_key for each in recipes}:
+            remove_engines(folder)
     return Bundle.open(folder)
 
 
-def _graph_key(model: ModelManifest, branches: list[str], batch: int) -> str:
-    frozen = {role: part.sha256 for role, part in model.parts.items() if not role.endswith("state")}
-    config = model.config.model_dump(mode="json", include={"branches", "fusion", "region_filter"})
-    return json_digest([__version__, frozen, config, branches, model.geometry.model_dump(), batch])
+class _RecipeWriter:
+    """Adds recipes to a draft, and traces each distinct graph once."""
+
+    def __init__(
+        self, draft: Draft, model: ModelManifest, precisions: Sequence[str], batch: int, former: BundleManifest | None
+    ) -> None:
+        self._draft, self._model, self._precisions, self._batch = draft, model, precisions, batch
+        self._graphs: dict[tuple[str, str], Part] = {}  # by key and precision
+        for index, recipe in enumerate(former.recipes if former else ()):
+            for precision in precisions:
+                if former and (part := former.parts.get(role_in(index, f"graph-{precision}"))):
+                    self._graphs[recipe.graph_key, precision] = part
+
+    def write(self, index: int, trained: RecipeModel) -> BundleRecipe:
+        recipe, state = trained.pruned()
+        probes, key = make_probes(trained.products.values(), recipe, state), self._graph_key(recipe)
+        for precision in self._precisions:
+            role = role_in(index, f"graph-{precision}")
+            if (key, precision) in self._graphs:
+                log.info("Keeping the %s graph and its engines", precision)
+            else:
+                log.info("Tracing the %s graph", precision)
+                if precision == "fp16":
+                    recipe.detector.use_fp16()
+                write_graph(
+                    self._draft, role, recipe.detector, state, [name for name in probes if name != INPUT], self._batch
+                )
+                self._graphs[key, precision] = self._draft.parts[role]
+            self._draft.parts[role] = self._graphs[key, precision]
+        for role, arrays in (("state", {k: v.numpy() for k, v in state.items()}), ("probes", probes)):
+            with self._draft.part(role_in(index, role), ".safetensors") as path:
+                path.write_bytes(save(arrays))
+        branches = tuple(branch.info(name) for name, branch in recipe.detector.branches.items())
+        return BundleRecipe(
+            geometry=recipe.geometry, graph_key=key, branches=branches, products=trained.summary().products
+        )
+
+    def _graph_key(self, recipe: RecipeModel) -> str:
+        frozen = {role: part.sha256 for role, part in self._model.parts.items() if not role.endswith("state")}
+        settings = recipe.config.model_dump(mode="json", include={"branches", "fusion", "region_filter"})
+        geometry = recipe.geometry.model_dump(include={"size", "tile", "patch"})
+        return json_digest([__version__, frozen, settings, list(recipe.config.branches), geometry, self._batch])
+
+
+def _check_against_pytorch(bundle: Bundle, precision: str) -> None:
+    errors = []
+    for recipe in bundle.recipes:
+        try:
+            backend = open_proven(CpuBackend, recipe, precision)
+        except NcedgeError as error:
+            hint = "; --precision fp32 leaves that graph out" if precision == "fp16" else ""
+            raise NcedgeError(f"the {precision} graph was not exported: {error}{hint}") from None
+        backend.close()
+        errors.append(backend.probe_error)
+    log.info("The %s graph is within %.4f%% of PyTorch on the probes", precision, 100 * max(errors))
 
 
 def _former(folder: Path) -> BundleManifest | None:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from ncedge.export.operators import OPSET, check_operators
+from ncedge.formats.storage import Draft
 from ncedge.models.detector import Detector
 from ncedge.models.tensors import Tensors, pad_rows
 from ncedge.runtime.backends.base import INPUT
 from ncedge.runtime.bundle import LARGE_GRAPH
-from ncedge.storage import Draft
 
 _ONE_FILE_BYTES = 1900 << 20  # protobuf stops at 2 GiB
 _IR_VERSION = 9  # the newest that ONNX 1.15, and so every supported runtime, reads

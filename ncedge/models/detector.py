@@ -1,6 +1,6 @@
 """The whole detector, from uint8 pixels to fused score. This module is what gets exported."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,35 +9,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ncedge.config import COUNT, COUNTER, PIXELS, BranchConfig, Config
-from ncedge.manifests import Geometry
-from ncedge.models.branch import Branch
-from ncedge.models.collapse import Collapse
-from ncedge.models.counting import Counting
+from ncedge.formats.products import Geometry
+from ncedge.models.branch import Branch, Placement
 from ncedge.models.encoders import Encoder, Pixels, load_encoder
 from ncedge.models.fusion import calibrated, p_norm
-from ncedge.models.patch_memory import PatchMemory
 from ncedge.models.recognition import describe_frames, recognise
 from ncedge.models.region_filter import filter_regions
-from ncedge.models.set_features import SetFeatures
+from ncedge.models.settings import PIXELS, DetectorSettings, ModuleSettings
 from ncedge.models.tensors import Tensors, prefixed, scope
 
-_BRANCHES: dict[str, Callable[..., Branch]] = {
-    "count": Counting,
-    "memory": PatchMemory,
-    "set": SetFeatures,
-    "collapse": Collapse,
-}
 _IGNORED_GREY = 114.0
 
 
-def _descriptor_depths(config: Config) -> dict[str, float]:
-    """Where each encoder describes a frame's product: at the deepest depth that a branch reads.
-
-    Counting is left out where possible, so that adding it does not change what `product_distance` means.
-    """
+def _descriptor_depths(config: DetectorSettings) -> dict[str, float]:
+    """Where each encoder describes a frame's product: at the deepest depth that a branch reads."""
     depths: dict[str, float] = {}
-    for branch in sorted(config.branches.values(), key=lambda b: (b.kind != "count", max(b.depths))):
+    for branch in sorted(config.branches.values(), key=lambda b: (b.describes_products, max(b.depths))):
         depths[branch.encoder] = max(branch.depths)
     return {name: depths[name] for name in config.used_encoders}
 
@@ -49,7 +36,7 @@ class Detector(nn.Module):
 
     def __init__(
         self,
-        config: Config,
+        config: DetectorSettings,
         geometry: Geometry,
         weights: Mapping[str, Path],
         ignored: np.ndarray | None,
@@ -69,19 +56,19 @@ class Detector(nn.Module):
             readers = [branch for branch in config.branches.values() if branch.encoder == name]
             depths = {depth for branch in readers for depth in branch.depths}
             depths.add(self.descriptor_depths[name])
-            attention = any(branch.kind == "collapse" for branch in readers)
+            attention = any(branch.reads_attention for branch in readers)
             self.encoders[name] = load_encoder(weights[name], depths, geometry, attention)
         if any(branch.encoder == PIXELS for branch in config.branches.values()):
             self.encoders[PIXELS] = Pixels(geometry)
-        self.branches: dict[str, Branch] = {}
-        for name, branch in config.branches.items():
-            arguments = (branch, geometry, self._watched(branch), *[weights.get(COUNTER)] * (name == COUNT))
-            self.branches[name] = _BRANCHES[branch.kind](*arguments)
+        self.branches: dict[str, Branch] = {
+            name: branch.module(Placement(geometry, self._watched(branch), weights))
+            for name, branch in config.branches.items()
+        }
         # Not ModuleDicts, which refuse names such as `type` or `train`.
         self._registered = nn.ModuleList([*self.encoders.values(), *self.branches.values()])
         self.eval()
 
-    def _watched(self, branch: BranchConfig) -> Tensor:
+    def _watched(self, branch: ModuleSettings) -> Tensor:
         """(rows, columns) on the branch's grid: 0 where a cell is wholly ignored, and otherwise 1."""
         grid = self.encoders[branch.encoder].grids[max(branch.depths)]
         if self.ignored is None:

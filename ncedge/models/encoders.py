@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ncedge.errors import NcedgeError, describe
-from ncedge.manifests import Geometry
+from ncedge.formats.products import Geometry
 from ncedge.models.tiling import Tiling
 from ncedge.models.weights import settings
 

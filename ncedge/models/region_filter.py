@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ncedge.config import RegionFilterConfig
+from ncedge.formats.products import RegionFilter
 
 
-def filter_regions(maps: Tensor, config: RegionFilterConfig) -> tuple[Tensor, Tensor]:
+def filter_regions(maps: Tensor, config: RegionFilter) -> tuple[Tensor, Tensor]:
     """Filter (N, H, W) maps. Also returns (N,) bool: whether `config.steps` were enough.
 
     Each step hands every cell the largest value among its neighbours in the same region, so that

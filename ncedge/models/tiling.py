@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from ncedge.manifests import Geometry
+from ncedge.formats.products import Geometry
 
 _OVERLAP = 4  # patches, at least; every cell has half of that as context on each side
 

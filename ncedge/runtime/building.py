@@ -4,7 +4,7 @@ import logging
 from importlib import import_module
 
 from ncedge.errors import describe, require
-from ncedge.runtime.backends.choice import open_backend
+from ncedge.runtime.backends.choice import open_backends
 from ncedge.runtime.backends.engines import ANY_RTX, RTX, EngineCache
 from ncedge.runtime.backends.tensorrt import TensorRTBackend
 from ncedge.runtime.bundle import Bundle
@@ -16,9 +16,10 @@ def build_for_target(bundle: Bundle, target: str) -> None:
     """Build, or find cached, what `export --target` asks for."""
     if target == "rtx":
         require("rtx")
-        cache = EngineCache(bundle, bundle.manifest.precision, import_module(RTX))
-        path, _ = next(cache.stored(ANY_RTX), None) or cache.build(ANY_RTX)
-        log.info("%s is ready; a station checks it against the probes before using it", path)
+        for recipe in bundle.recipes:
+            cache = EngineCache(recipe, bundle.manifest.precision, import_module(RTX))
+            path, _ = next(cache.stored(ANY_RTX), None) or cache.build(ANY_RTX)
+            log.info("%s is ready; a station checks it against the probes before using it", path)
     elif target in ("auto", "tensorrt"):
         if target == "auto":
             try:
@@ -31,6 +32,8 @@ def build_for_target(bundle: Bundle, target: str) -> None:
 
 def build(bundle: Bundle, backend_name: str, precision: str = "auto") -> str:
     """Open a backend, which builds and caches its engine and proves it. Returns what to tell the user."""
-    backend = open_backend(bundle, backend_name, precision)
-    backend.close()
-    return f"{backend} is ready, within {backend.probe_error:.3%} of PyTorch on the probes"
+    backends = open_backends(bundle, backend_name, precision)
+    for backend in backends:
+        backend.close()
+    error = max(backend.probe_error for backend in backends)
+    return f"{backends[0]} is ready, within {error:.3%} of PyTorch on the probes"

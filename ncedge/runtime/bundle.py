@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from safetensors.numpy import load_file
 
-from ncedge.manifests import BundleManifest
-from ncedge.runtime.images import read_mask
-from ncedge.storage import read_manifest
+from ncedge.formats.bundle import BundleManifest, BundleRecipe, role_in
+from ncedge.formats.storage import read_manifest
+from ncedge.imaging.decoding import read_mask
 
 LARGE_GRAPH = "graph.onnx"  # a graph over 2 GB is a folder: this file, and its weights beside it
 
@@ -27,9 +27,31 @@ class Bundle:
         return cls(folder, manifest, lambda role: folder / manifest.parts[role].path)
 
     @property
+    def recipes(self) -> list["Recipe"]:
+        return [Recipe(self, index) for index in range(len(self.manifest.recipes))]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One of a bundle's graphs, with its state and probes. It is what a backend runs."""
+
+    bundle: Bundle
+    index: int
+
+    @property
+    def info(self) -> BundleRecipe:
+        return self.bundle.manifest.recipes[self.index]
+
+    @property
     def input_shape(self) -> tuple[int, int, int, int]:
-        width, height = self.manifest.geometry.size
-        return self.manifest.batch, height, width, 3
+        width, height = self.info.geometry.size
+        return self.bundle.manifest.batch, height, width, 3
+
+    def path(self, role: str) -> Path:
+        return self.bundle.path(role_in(self.index, role))
+
+    def graph_checksum(self, precision: str) -> str:
+        return self.bundle.manifest.parts[role_in(self.index, f"graph-{precision}")].sha256
 
     def graph(self, precision: str) -> Path:
         path = self.path(f"graph-{precision}")
@@ -44,7 +66,7 @@ class Bundle:
 
     def ignored(self) -> np.ndarray | None:
         """(H, W) bool at the model's input size: the pixels that do not count."""
-        if "ignore" not in self.manifest.parts:
+        if "ignore" not in self.bundle.manifest.parts:
             return None
         # A pixel wider, so that a map enlarged to the source's size does not bleed into it.
-        return cv2.dilate(read_mask(self.path("ignore")).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+        return cv2.dilate(read_mask(self.bundle.path("ignore")).view(np.uint8), np.ones((3, 3), np.uint8)) > 0

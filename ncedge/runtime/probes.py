@@ -4,13 +4,18 @@ import numpy as np
 
 from ncedge.errors import NcedgeError
 from ncedge.runtime.backends.base import INPUT, Backend, Tensors
-from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.bundle import Recipe
 from ncedge.runtime.regions import filter_regions, final_map
 
 # Allowed error, as a share of the expected value or of the limit, whichever is larger.
 TOLERANCE = {"fp32": 0.001, "fp16": 0.03, "bf16": 0.05}
 # Multiples of that for the parts of a score. Rounding adds most to the shortest distances, which decide nothing.
 _SLACK = {"score": 1, "novelty": 1, "branches": 2, "map": 4}
+_EXACT = {
+    "product": "it sees another product",
+    "counts": "it counts differently",
+    "expected_counts": "it expects other counts",
+}
 
 
 def run_all(backend: Backend, frames: np.ndarray, batch: int) -> Tensors:
@@ -22,17 +27,22 @@ def run_all(backend: Backend, frames: np.ndarray, batch: int) -> Tensors:
     return {name: np.concatenate([run[name] for run in runs])[: len(frames)] for name in runs[0]}
 
 
-def prove(backend: Backend, bundle: Bundle) -> float:
+def prove(backend: Backend, recipe: Recipe) -> float:
     """Run the probes, fail unless the backend agrees with them, and return its largest score error."""
-    expected = bundle.probes()
-    actual = run_all(backend, expected[INPUT], bundle.manifest.batch)
+    expected = recipe.probes()
+    actual = run_all(backend, expected[INPUT], recipe.bundle.manifest.batch)
     tolerance = TOLERANCE[backend.precision]
-    if config := bundle.manifest.config.region_filter:  # a threshold away, so checked on the backend's own maps
+    if config := recipe.bundle.manifest.region_filter:  # a threshold away, so checked on the backend's own maps
         for index, values in enumerate(actual["map"]):
             filtered = final_map({name: output[index] for name, output in actual.items()}, config)
             if _error(filtered[None], filter_regions(values, config)[None]) > tolerance:
                 raise NcedgeError("its region filter disagrees with the reference on the probe images")
     return compare(actual, expected, tolerance, "it")
+
+
+def holds_a_reject(probes: Tensors) -> bool:
+    """Whether the probes would expose a backend that passes everything, in any precision."""
+    return bool(probes["score"].max() > 1 + max(TOLERANCE.values()))
 
 
 def compare(actual: Tensors, expected: Tensors, tolerance: float, subject: str) -> float:
@@ -42,9 +52,11 @@ def compare(actual: Tensors, expected: Tensors, tolerance: float, subject: str) 
     clear = np.abs(expected["score"] - 1) > tolerance
     if flipped := np.sum(clear & ((actual["score"] > 1) != (expected["score"] > 1))):
         raise NcedgeError(f"{failure}: {flipped} of {len(clear)} verdicts differ")
-    if (actual["product"] != expected["product"]).any():
-        raise NcedgeError(f"{failure}: it sees another product")
-    errors = {name: _error(actual[name], expected[name]) for name in _SLACK}
+    known = expected["novelty"] <= 1  # an unknown frame may be about as far from two products
+    for name, mistake in _EXACT.items():
+        if name in expected and (actual[name][known] != expected[name][known]).any():
+            raise NcedgeError(f"{failure}: {mistake}")
+    errors = {name: _error(actual[name][known], expected[name][known]) for name in _SLACK}
     for name, error in errors.items():
         allowed = tolerance * _SLACK[name]
         if error > allowed:
@@ -55,4 +67,4 @@ def compare(actual: Tensors, expected: Tensors, tolerance: float, subject: str) 
 def _error(actual: np.ndarray, expected: np.ndarray) -> float:
     axes = tuple(range(1, expected.ndim))
     scale = np.maximum(np.abs(expected).max(axis=axes, keepdims=True), 1)
-    return float(np.max(np.abs(actual - expected) / scale))
+    return float(np.max(np.abs(actual - expected) / scale, initial=0))

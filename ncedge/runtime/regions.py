@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from ncedge.config import RegionFilterConfig
-from ncedge.runtime.anomaly_map import AnomalyMap
+from ncedge.formats.products import RegionFilter
+from ncedge.imaging.anomaly_map import AnomalyMap
 from ncedge.runtime.backends.base import Tensors
 from ncedge.runtime.result import Region
 
@@ -29,7 +29,7 @@ def find_regions(anomaly: AnomalyMap, limit: float = 1.0) -> list[Region]:
     return sorted(regions, key=lambda region: -region.peak)
 
 
-def filter_regions(values: np.ndarray, config: RegionFilterConfig) -> np.ndarray:
+def filter_regions(values: np.ndarray, config: RegionFilter) -> np.ndarray:
     """Top-k connected-region filtering of an (H, W) float32 map (NC-TFAD, Eq. 27).
 
     Seeds are ranked by their peak, and those that tie with the k-th stay too.
@@ -43,7 +43,7 @@ def filter_regions(values: np.ndarray, config: RegionFilterConfig) -> np.ndarray
     return np.where(np.isin(supports, supports[strong]), values, np.float32(config.attenuation) * values)
 
 
-def final_map(outputs: Tensors, config: RegionFilterConfig | None) -> np.ndarray:
+def final_map(outputs: Tensors, config: RegionFilter | None) -> np.ndarray:
     """One frame's map, filtered here if the graph's fixed number of steps was not enough."""
     if config is None:
         return outputs["map"]

@@ -1,11 +1,11 @@
 """What an inspection says about one frame."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from ncedge.runtime.anomaly_map import AnomalyMap
+from ncedge.imaging.anomaly_map import AnomalyMap
 
 Verdict = Literal["pass", "review", "reject", "error"]
 
@@ -35,13 +35,14 @@ class Result:
     instances: dict[str, list[list[int]]] = field(default_factory=dict)  # the box of each thing counted
     latency_ms: float = 0.0  # from the decoded frame to this result
     _map: AnomalyMap | None = field(default=None, repr=False, compare=False)
-    _frame: np.ndarray | None = field(default=None, repr=False, compare=False)  # the model's input
-    _nearest: int | None = field(default=None, repr=False, compare=False)  # product, even for an unknown one
-    _stages_ms: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
 
     def heatmap(self) -> np.ndarray | None:
         """(H, W) float32 scores at the source image's size, or None with an error."""
         return self._map.in_source() if self._map else None
+
+    def without_heatmap(self) -> "Result":
+        """A copy that is cheap to keep."""
+        return replace(self, _map=None)
 
     def to_dict(self) -> dict[str, Any]:
         """The record that `ncedge run --json` prints."""

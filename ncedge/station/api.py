@@ -15,10 +15,10 @@ from starlette.requests import ClientDisconnect
 
 from ncedge import __version__
 from ncedge.errors import describe
-from ncedge.runtime.sources import Frame
+from ncedge.formats.record import csv_blocks
+from ncedge.sources.base import Frame
 from ncedge.station.line import Station, picture
 from ncedge.station.metrics import registry_of
-from ncedge.station.record import csv_blocks
 
 _UPLOAD_S = 30
 _BODY = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}, "required": True}
@@ -70,8 +70,8 @@ def create_app(station: Station, token: str | None, max_upload_bytes: int, queue
 
 
 def _known(station: Station, bundle: str) -> str:
-    if bundle not in station.inspectors:
-        raise HTTPException(404, f"there is no such bundle; choose from {', '.join(station.inspectors)}")
+    if bundle not in station.pipelines:
+        raise HTTPException(404, f"there is no such bundle; choose from {', '.join(station.pipelines)}")
     return bundle
 
 

@@ -3,9 +3,8 @@
 from collections import defaultdict, deque
 from statistics import median
 
-from ncedge.manifests import Product
-from ncedge.runtime.result import Result
-from ncedge.runtime.vitals import vitals
+from ncedge.imaging.vitals import vitals
+from ncedge.runtime.pipeline import Inspection
 
 WINDOW = 20  # frames
 _MEANING = {
@@ -20,11 +19,11 @@ class Drift:
         self._windows: dict[tuple[str, str], deque[float]] = defaultdict(lambda: deque(maxlen=WINDOW))
         self.alarms: dict[str, str] = {}  # for the product that was seen last
 
-    def observe(self, result: Result, products: tuple[Product, ...]) -> None:
-        if result._frame is None or result._nearest is None:
+    def observe(self, inspection: Inspection) -> None:
+        if inspection.frame is None or inspection.findings is None:
             return
-        product = products[result._nearest]
-        measured = dict(zip(("exposure", "focus"), vitals(result._frame), strict=True))
+        result, product = inspection.result, inspection.findings.product
+        measured = dict(zip(("exposure", "focus"), vitals(inspection.frame), strict=True))
         if result.verdict == "pass" and result.score is not None:
             measured["score"] = result.score
         for name, value in measured.items():

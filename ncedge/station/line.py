@@ -1,7 +1,6 @@
 """The station itself: one inspection at a time, recorded before anyone hears of it."""
 
 import logging
-import sqlite3
 import threading
 import time
 from collections import Counter, deque
@@ -14,14 +13,14 @@ from typing import Any
 from filelock import Timeout
 
 from ncedge.errors import NcedgeError, UsageError, describe
-from ncedge.runtime.images import encode_image, suffix_of
-from ncedge.runtime.inspector import Inspector
-from ncedge.runtime.overlays import overlay
+from ncedge.formats.record import Record
+from ncedge.formats.storage import lock, write_whole
+from ncedge.imaging.decoding import encode_image, suffix_of
+from ncedge.runtime.pipeline import Inspection, Pipeline
 from ncedge.runtime.result import Result
-from ncedge.runtime.sources import Frame, Source
+from ncedge.sources.base import Frame, Source
+from ncedge.station.archive import Archive
 from ncedge.station.drift import Drift
-from ncedge.station.record import Archive, Record
-from ncedge.storage import lock, write_whole
 
 log = logging.getLogger(__name__)
 
@@ -34,26 +33,30 @@ _HEAD_START_S = 0.01  # for a reject's answer, before drawing its picture compet
 class Entry:
     number: int | None  # in the record; None if it could not be written
     bundle: str
-    result: Result
+    inspection: Inspection
     frame: Frame
     finished: float  # time.monotonic()
     from_source: bool  # rather than from an upload
+
+    @property
+    def result(self) -> Result:
+        return self.inspection.result
 
 
 class Station:
     """Faults are kept by kind: `camera`, `input`, `backend`, `record`, `archive` and `broker`."""
 
     def __init__(
-        self, bundles: Sequence[Path], folder: Path, quota_bytes: int, open_bundle: Callable[[Path], Inspector]
+        self, bundles: Sequence[Path], folder: Path, quota_bytes: int, open_bundle: Callable[[Path], Pipeline]
     ) -> None:
         self.folder, self._open_bundle = folder, open_bundle
         self._folders = {path.resolve().name: path for path in bundles}
         if len(self._folders) < len(bundles):
             raise UsageError("bundles are known by their folders' names, so those must differ")
-        self.inspectors = {name: open_bundle(path) for name, path in self._folders.items()}
+        self.pipelines = {name: open_bundle(path) for name, path in self._folders.items()}
         self._selection = folder / "selected.txt"
         selected = self._selection.read_text("utf-8") if self._selection.is_file() else ""
-        self.current = selected if selected in self.inspectors else next(iter(self.inspectors))
+        self.current = selected if selected in self.pipelines else next(iter(self.pipelines))
         folder.mkdir(parents=True, exist_ok=True)
         self._folder_lock = lock(folder)
         try:
@@ -67,7 +70,7 @@ class Station:
         self.fault_listeners: list[Callable[[], None]] = []
         self.source: Source | None = None
         self.latest: Entry | None = None
-        self._drift = {name: Drift() for name in self.inspectors}
+        self._drift = {name: Drift() for name in self.pipelines}
         self._verdicts: Counter[str] = Counter()
         self._trend: deque[dict[str, Any]] = deque(maxlen=_TREND)
         self._rejects: deque[dict[str, Any]] = deque(maxlen=_REJECTS)
@@ -89,22 +92,22 @@ class Station:
     def inspect(self, frame: Frame, bundle: str | None = None, from_source: bool = False) -> Entry:
         with self._turn:
             name = bundle or self.current
-            inspector = self.inspectors[name]
-            (result,) = inspector._finish([inspector._prepare(frame)])
-            crashed = result._frame is not None and "model" not in result._stages_ms
-            if result._frame is not None:
+            pipeline = self.pipelines[name]
+            (inspection,) = pipeline.finish([frame.prepared(pipeline)])
+            result, crashed = inspection.result, inspection.backend_failed
+            if inspection.frame is not None:
                 self.set_fault("backend", result.reason if crashed else None)
             unusable = result.verdict == "error" and not (frame.fault or crashed)
             self.set_fault("input", result.reason if unusable else None)
             try:
-                number: int | None = self._record.add(result, name, inspector._checksum)
+                number: int | None = self._record.add(result.to_dict(), name, pipeline.bundle.manifest.checksum)
                 self.set_fault("record", None)
-            except sqlite3.Error as error:  # a verdict that cannot be traced is not given
+            except NcedgeError as error:  # a verdict that cannot be traced is not given
                 number, reason = None, f"the verdict cannot be recorded: {error}"
-                result = Result(source=frame.source or None, verdict="error", reason=reason)
+                inspection = Inspection(Result(source=frame.source or None, verdict="error", reason=reason))
                 self.set_fault("record", reason)
-            entry = self.latest = Entry(number, name, result, frame, time.monotonic(), from_source)
-            self._drift[name].observe(result, inspector._bundle.manifest.products)
+            entry = self.latest = Entry(number, name, inspection, frame, time.monotonic(), from_source)
+            self._drift[name].observe(inspection)
             self._remember(entry)
             for listener in self.listeners:
                 listener(entry)
@@ -151,7 +154,7 @@ class Station:
         with self._loading:
             fresh = self._open_bundle(self._folders[name])
             with self._turn:
-                former, self.inspectors[name], self._drift[name] = self.inspectors[name], fresh, Drift()
+                former, self.pipelines[name], self._drift[name] = self.pipelines[name], fresh, Drift()
             self.set_fault("backend", None)
             former.close()
 
@@ -175,8 +178,12 @@ class Station:
         return {
             "bundle": self.current,
             "bundles": {
-                name: {"checksum": each._checksum, "backend": each.backend, "precision": each.precision}
-                for name, each in self.inspectors.items()
+                name: {
+                    "checksum": each.bundle.manifest.checksum,
+                    "backend": each.backend.name,
+                    "precision": each.backend.precision,
+                }
+                for name, each in self.pipelines.items()
             },
             "faults": dict(self.faults),
             "drift": self.drift,
@@ -192,12 +199,12 @@ class Station:
     def close(self) -> None:
         self._archiver.shutdown()
         with self._turn:
-            for inspector in self.inspectors.values():
-                inspector.close()
+            for pipeline in self.pipelines.values():
+                pipeline.close()
             self._record.close()
         self._folder_lock.release()
 
 
 def picture(entry: Entry, longest: int) -> bytes:
     """An entry's overlay as a JPEG file."""
-    return encode_image(overlay(entry.frame.pixels(), entry.result, longest, banner=False), ".jpg")
+    return encode_image(entry.inspection.overlay(entry.frame.pixels(), longest, banner=False), ".jpg")

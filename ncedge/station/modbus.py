@@ -13,7 +13,7 @@ from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from ncedge.errors import NcedgeError
-from ncedge.runtime.sources import Frame
+from ncedge.sources.base import Frame
 from ncedge.station.line import Entry, Station
 
 REGISTERS = ("trigger", "busy", "answered", "verdict", "number", "score", "heartbeat", "fault", "warning")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import uvicorn
 
 from ncedge.errors import NcedgeError, UsageError, describe
-from ncedge.runtime.sources import Source
+from ncedge.sources.base import Source
 from ncedge.station.api import create_app, is_loopback
 from ncedge.station.line import Station
 from ncedge.station.modbus import Handshake, start_modbus

@@ -1,19 +1,20 @@
 """Everything learned about one product, in a size that the settings bound."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ncedge.branches.learner import Learner
+from ncedge.branches.origins import LeaveOut, origins_of
 from ncedge.calibration.limits import Calibration, calibrate
-from ncedge.config import Config
-from ncedge.manifests import Product
+from ncedge.formats.products import Product
+from ncedge.imaging.vitals import baseline, vitals
+from ncedge.models.coreset import greedy_coreset
 from ncedge.models.tensors import Tensors, concatenate, pad_rows, prefixed, scope, take
-from ncedge.runtime.vitals import baseline, vitals
-from ncedge.training.coreset import greedy_coreset
-from ncedge.training.learner import Learner
-from ncedge.training.origins import Kinship, origins_of
+from ncedge.training.config import Config
 
 EXEMPLARS = 64  # descriptors by which it is recognised
 SAMPLES = 16  # whole frames, for probes and for choosing branches
@@ -24,9 +25,9 @@ _NO_RADIUS = 4.0  # beyond any cosine distance
 class ProductMemory:
     """Its tensors, by prefix:
 
-    `ledger.` evidence of a random sample of its images, on which it is calibrated;
+    `calibration_set.` evidence of a random sample of its images, on which it is calibrated;
     `samples.` a smaller sample of whole frames; `store.<branch>.` each learner's own;
-    `calibration.` as the graph takes it; and `scores` (the ledger's), `exemplars`, `images` and `aspect`.
+    `calibration.` as the graph takes it; and `scores` (the calibration set's), `exemplars`, `images` and `aspect`.
     """
 
     def __init__(self, config: Config, learners: Mapping[str, Learner], tensors: Tensors) -> None:
@@ -48,40 +49,40 @@ class ProductMemory:
         """Learn from embeddings, with each image's `frame`, `aspect` and whether it `calibrates`.
 
         Returns:
-            The evidence of the images that the ledger has no room for, new or old.
+            The evidence of the images that the calibration set has no room for, new or old.
         """
         count, device = len(images["frame"]), images["frame"].device
         origin = origins_of(self.images + torch.arange(count, device=device), images["descriptor"])
-        ledger = scope(self.tensors, "ledger")
-        kinship = Kinship(torch.cat([ledger.get("origin", origin[:0]), origin]))
-        # Keeping the images with the highest lots keeps a uniform sample of any stream.
-        evidence = {"origin": origin, "lot": torch.rand(count).to(device)}
+        calibration_set = scope(self.tensors, "calibration_set")
+        leave_out = LeaveOut(torch.cat([calibration_set.get("origin", origin[:0]), origin]))
+        # Keeping the images with the highest random priorities keeps a uniform sample of any stream.
+        evidence = {"origin": origin, "priority": torch.rand(count).to(device)}
         for name, learner in self.learners.items():
             store = scope(self.tensors, f"store.{name}")
-            evidence |= prefixed(learner.learn(store, _for_branch(images | evidence, name), kinship), name)
+            evidence |= prefixed(learner.learn(store, _for_branch(images | evidence, name), leave_out), name)
             self.tensors |= prefixed(store, f"store.{name}")
 
         aspects = torch.cat([self.tensors.get("aspect", images["aspect"]), images["aspect"]])
         self.tensors |= {"images": torch.tensor(self.images + count), "aspect": torch.stack(aspects.aminmax())}
-        samples = {"frame": images["frame"], "origin": origin, "lot": evidence["lot"]}
+        samples = {"frame": images["frame"], "origin": origin, "priority": evidence["priority"]}
         self._sample("samples", take(samples, images["calibrates"]), SAMPLES)
-        return self._sample("ledger", take(evidence, images["calibrates"]), self.config.calibration_images)
+        return self._sample("calibration_set", take(evidence, images["calibrates"]), self.config.calibration_images)
 
     def _sample(self, prefix: str, new: Tensors, capacity: int) -> Tensors:
         merged = concatenate([scope(self.tensors, prefix), new])
-        order = merged["lot"].argsort(descending=True)
+        order = merged["priority"].argsort(descending=True)
         self.tensors |= prefixed(take(merged, order[:capacity]), prefix)
         return take(merged, order[capacity:])
 
     def held_out(self, evidence: Tensors) -> np.ndarray:
         """(N, branches) raw scores, as if each image and its relatives had not been learned."""
-        ledger = scope(self.tensors, "ledger")
+        calibration_set = scope(self.tensors, "calibration_set")
         scores = [
             learner.held_out(
                 scope(self.tensors, f"store.{name}"),
-                _for_branch(ledger, name),
+                _for_branch(calibration_set, name),
                 _for_branch(evidence, name),
-                Kinship(ledger["origin"]),
+                LeaveOut(calibration_set["origin"]),
             )
             for name, learner in self.learners.items()
         ]
@@ -99,19 +100,24 @@ class ProductMemory:
 
     def state(self) -> Tensors:
         """This product's entry in each of the graph's inputs."""
-        exemplars, ledger = self.tensors["exemplars"], scope(self.tensors, "ledger")
+        exemplars, calibration_set = self.tensors["exemplars"], scope(self.tensors, "calibration_set")
         state = prefixed(scope(self.tensors, "calibration"), "calibration")
         state["product.exemplars"] = pad_rows(exemplars, EXEMPLARS)
         state["product.radius"] = radius(exemplars, self.config)
         for name, learner in self.learners.items():
-            state |= prefixed(learner.state(scope(self.tensors, f"store.{name}"), _for_branch(ledger, name)), name)
+            state |= prefixed(
+                learner.state(scope(self.tensors, f"store.{name}"), _for_branch(calibration_set, name)), name
+            )
         return state
 
     def summary(self, name: str) -> Product:
+        calibration_set = scope(self.tensors, "calibration_set")
+        steady = (learner.steady_counts(scope(calibration_set, key)) for key, learner in self.learners.items())
         return Product(
+            steady_counts=tuple(chain.from_iterable(steady)),
             name=name,
             images=self.images,
-            calibration_images=len(self.tensors["ledger.lot"]),
+            calibration_images=len(self.tensors["calibration_set.priority"]),
             false_reject=self.config.false_reject,
             aspect=self.tensors["aspect"].tolist(),
             baseline=baseline(

@@ -4,10 +4,9 @@ import logging
 
 import numpy as np
 
-from ncedge.config import COUNT
 from ncedge.models.tensors import scope
-from ncedge.training.model import Model
 from ncedge.training.product import ProductMemory
+from ncedge.training.recipe import RecipeModel
 from ncedge.training.synthetic import damage, misassemble
 
 log = logging.getLogger(__name__)
@@ -18,22 +17,24 @@ _MARGIN = 0.08  # AUROC behind the best branch; about twice the noise of so few 
 
 
 def choose_branches(
-    model: Model, name: str, product: ProductMemory, good: np.ndarray, weights: np.ndarray
+    recipe: RecipeModel, name: str, product: ProductMemory, good: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """`weights`, with 0 for each branch that is far behind the best on every kind of damage.
 
     `good` holds the (images, branches) held-out scores of good images.
     """
-    rng, samples = np.random.default_rng(model.config.seed), scope(product.tensors, "samples")
+    rng, samples = np.random.default_rng(recipe.config.seed), scope(product.tensors, "samples")
     aurocs = []
     for change in _DAMAGE.values():
         damaged = [
-            product.held_out(model.embed(change(frame, rng)[None]) | {"origin": origin[None]})
+            product.held_out(recipe.embed(change(frame, rng)[None]) | {"origin": origin[None]})
             for frame, origin in zip(samples["frame"].cpu().numpy(), samples["origin"], strict=True)
         ]
         aurocs.append((1 + np.sign(np.array(damaged) - good).mean((0, 1))) / 2)
-    kept = helpful(np.array(aurocs) * (weights > 0)) | [branch == COUNT for branch in model.config.branches]
-    for branch, keep, found in zip(model.config.branches, kept & (weights > 0), np.transpose(aurocs), strict=True):
+    kept = helpful(np.array(aurocs) * (weights > 0)) | [
+        branch.info(key).veto for key, branch in recipe.detector.branches.items()
+    ]
+    for branch, keep, found in zip(recipe.config.branches, kept & (weights > 0), np.transpose(aurocs), strict=True):
         figures = ", ".join(f"{100 * auroc:.0f} on {kind}" for kind, auroc in zip(_DAMAGE, found, strict=True))
         log.info("%s: %s %s (AUROC %s damage)", name, "keeping" if keep else "dropping", branch, figures)
     return weights * kept

@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ncedge.config import Config
 from ncedge.errors import ImageError, NcedgeError, UsageError
-from ncedge.manifests import Focus, Geometry
-from ncedge.runtime.images import check_pixels, read_image, read_mask
-from ncedge.runtime.preprocessing import crop, resize, to_input_image, viewport
+from ncedge.formats.products import Focus, Geometry
+from ncedge.imaging.decoding import check_pixels, read_image, read_mask
+from ncedge.imaging.preprocessing import crop, resize, to_input_image, viewport
+from ncedge.training.config import Config
 
 _LOOKS = 32
 _MIN_SIDE = 4  # patches

@@ -18,14 +18,22 @@ SIGNATURES = {
     "Inspector.close": "self",
     "Result.heatmap": "self",
     "Result.to_dict": "self",
+    "train": "images output * preset config backbone false_reject seed ignore roi smallest_defect count counter "
+    "device force",
+    "Model": "folder",
+    "Model.update": "self images * new_products device",
+    "Model.rollback": "self",
+    "Model.export": "self output * target precision batch standalone force",
+    "evaluate": "bundle dataset * report backend precision",
+    "Figures.to_dict": "self",
 }
-PROPERTIES = {"Inspector": "backend precision device"}
+PROPERTIES = {"Inspector": "backend precision device", "Model": "products"}
 RESULT = "source verdict score branches axis reason product regions counts instances latency_ms"
 COMMANDS = {
     "demo": "",
     "train": "--output -o --preset --config --backbone --false-reject --seed --ignore --roi --smallest-defect "
     "--count --counter --device --force",
-    "update": "--rollback --device",
+    "update": "--rollback --device --no-new-products",
     "export": "--output -o --target --precision --batch --standalone --force",
     "build": "--backend --precision",
     "calibrate": "--false-reject --review --min-region --backend",
@@ -77,6 +85,8 @@ def test_python_classes_keep_their_attributes():
     assert issubclass(package.NcedgeError, Exception)
     assert not missing(RESULT, [field.name for field in fields(package.Result)])
     assert [field.name for field in fields(package.Region)][:3] == ["box", "area", "peak"]
+    assert not missing(JSON_FIELDS["eval {bundle} {plate}"], [field.name for field in fields(package.Figures)])
+    assert not missing("learned new_products limit_change unreadable strays suspects", vars(package.Report()))
     for name, properties in PROPERTIES.items():
         assert not missing(properties, dir(public(name)))
 

@@ -68,6 +68,7 @@ def test_the_bundle_takes_a_new_setting_and_keeps_the_rest(release, ncedge):
     assert holds(json.loads(ncedge("info", "bundle", "--json")[1]), kept | {"min_region": 3})
 
 
+@pytest.mark.slow
 def test_the_model_updates_rolls_back_and_exports_over_its_bundle(release, ncedge):
     def images():
         return json.loads(ncedge("info", "model", "--json")[1])["products"][0]["images"]

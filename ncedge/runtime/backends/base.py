@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.bundle import Recipe
 
 INPUT = "image"
 Tensors = dict[str, np.ndarray]
 
 
 class Backend(ABC):
-    """A bundle's graph, ready on a device with the learned state beside it. One caller at a time."""
+    """A recipe's graph, ready on a device with the learned state beside it. One caller at a time."""
 
     name: str
     device: str
@@ -29,7 +29,7 @@ class Backend(ABC):
         return None
 
     @abstractmethod
-    def __init__(self, bundle: Bundle, precision: str) -> None: ...
+    def __init__(self, recipe: Recipe, precision: str) -> None: ...
 
     @abstractmethod
     def run(self, frames: np.ndarray) -> Tensors:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ncedge.errors import NcedgeError, describe
-from ncedge.storage import write_whole
+from ncedge.formats.storage import write_whole
 
 # Turing (SM75) is left to the station's own build: including it would hold newer GPUs back.
 PORTABLE_TARGETS = ("SM80", "SM86", "SM89", "SM120", "SM121")

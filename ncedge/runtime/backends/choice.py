@@ -1,13 +1,14 @@
 """Choosing a backend. None is handed out before it has passed the bundle's probes."""
 
 import logging
+from contextlib import ExitStack
 
-from ncedge.errors import NcedgeError, UsageError, describe
+from ncedge.errors import NcedgeError, check_choice, describe
 from ncedge.runtime.backends.base import Backend
 from ncedge.runtime.backends.onnx_runtime import CpuBackend, CudaBackend
 from ncedge.runtime.backends.openvino import OpenVinoBackend
 from ncedge.runtime.backends.tensorrt import TensorRTBackend
-from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.bundle import Bundle, Recipe
 from ncedge.runtime.probes import prove
 
 log = logging.getLogger(__name__)
@@ -17,13 +18,11 @@ BACKENDS: dict[str, type[Backend]] = {  # fastest first
 }
 
 
-def open_backend(bundle: Bundle, name: str = "auto", precision: str = "auto") -> Backend:
+def open_backend(recipe: Recipe, name: str = "auto", precision: str = "auto") -> Backend:
     """The fastest proven backend. Only what is left to `auto` falls back, and it says so."""
-    if name != "auto" and name not in BACKENDS:
-        raise UsageError(f"there is no backend {name!r}; choose from auto, {', '.join(BACKENDS)}")
-    if precision not in ("auto", "fp32"):
-        raise UsageError(f"there is no precision {precision!r}; choose auto or fp32")
-    reduce = precision == "auto" and bundle.manifest.precision != "fp32"
+    check_choice("backend", name, ("auto", *BACKENDS))
+    check_choice("precision", precision, ("auto", "fp32"))
+    reduce = precision == "auto" and recipe.bundle.manifest.precision != "fp32"
     failures = []
     for kind in BACKENDS.values() if name == "auto" else [BACKENDS[name]]:
         try:
@@ -34,7 +33,7 @@ def open_backend(bundle: Bundle, name: str = "auto", precision: str = "auto") ->
             continue
         for attempt in filter(None, (reduced, "fp32")):
             try:
-                backend = open_proven(kind, bundle, attempt)
+                backend = open_proven(kind, recipe, attempt)
             except Exception as error:
                 failures.append(f"{kind.name} ({attempt}): {describe(error)}")
                 continue
@@ -42,14 +41,14 @@ def open_backend(bundle: Bundle, name: str = "auto", precision: str = "auto") ->
                 log.warning("Running %s instead of\n  %s", backend, "\n  ".join(failures))
             return backend
     if len(failures) == 1:
-        raise NcedgeError(f"cannot run {bundle.folder} on {failures[0]}")
-    raise NcedgeError(f"cannot run {bundle.folder}:\n  " + "\n  ".join(failures))
+        raise NcedgeError(f"cannot run {recipe.bundle.folder} on {failures[0]}")
+    raise NcedgeError(f"cannot run {recipe.bundle.folder}:\n  " + "\n  ".join(failures))
 
 
-def open_proven(kind: type[Backend], bundle: Bundle, precision: str) -> Backend:
-    backend = kind(bundle, precision)
+def open_proven(kind: type[Backend], recipe: Recipe, precision: str) -> Backend:
+    backend = kind(recipe, precision)
     try:
-        backend.probe_error = prove(backend, bundle)
+        backend.probe_error = prove(backend, recipe)
     except BaseException:
         backend.close()
         raise
@@ -65,3 +64,14 @@ def survey() -> dict[str, tuple[bool, str]]:
         except Exception as error:
             found[name] = (False, describe(error))
     return found
+
+
+def open_backends(bundle: Bundle, name: str = "auto", precision: str = "auto") -> list[Backend]:
+    """One proven backend for each of a bundle's recipes, all of the kind that the first one gets."""
+    backends: list[Backend] = []
+    with ExitStack() as opened:
+        for recipe in bundle.recipes:
+            backends.append(open_backend(recipe, backends[0].name if backends else name, precision))
+            opened.callback(backends[-1].close)
+        opened.pop_all()
+    return backends

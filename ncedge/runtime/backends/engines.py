@@ -16,19 +16,19 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from ncedge.errors import NcedgeError, describe, install_hint
-from ncedge.runtime.bundle import Bundle
-from ncedge.storage import json_digest, write_whole
+from ncedge.formats.storage import json_digest, write_whole
+from ncedge.runtime.bundle import Recipe
 
 log = logging.getLogger(__name__)
 
 RTX = "tensorrt_rtx"
 ANY_RTX = "any-rtx"  # stands for the GPU in an engine built ahead of time
-_RECIPE = 1  # raise it when build_engine changes what it builds
+_BUILD_VERSION = 1  # raise it when build_engine changes what it builds
 
 
-def import_tensorrt(bundle: Bundle | None = None) -> Any:
+def import_tensorrt(recipe: Recipe | None = None) -> Any:
     """TensorRT or TensorRT for RTX. Where both are installed, a bundle's RTX engines decide."""
-    prefer_rtx = bundle is not None and any((bundle.folder / "engines").glob(f"{RTX}-*.engine"))
+    prefer_rtx = recipe is not None and any((recipe.bundle.folder / "engines").glob(f"{RTX}-*.engine"))
     for name in (RTX, "tensorrt") if prefer_rtx else ("tensorrt", RTX):
         if find_spec(name):
             trt = import_module(name)
@@ -41,13 +41,13 @@ def import_tensorrt(bundle: Bundle | None = None) -> Any:
 class EngineCache:
     """The engines of one graph under one TensorRT."""
 
-    def __init__(self, bundle: Bundle, precision: str, trt: Any) -> None:
-        self._bundle, self._precision, self._trt = bundle, precision, trt
-        self._folders = (bundle.folder / "engines", user_cache_path("ncedge") / "engines")
+    def __init__(self, recipe: Recipe, precision: str, trt: Any) -> None:
+        self._recipe, self._precision, self._trt = recipe, precision, trt
+        self._folders = (recipe.bundle.folder / "engines", user_cache_path("ncedge") / "engines")
 
     def _name(self, gpu: str) -> str:
-        graph = self._bundle.manifest.parts[f"graph-{self._precision}"].sha256
-        options = [self._bundle.manifest.config.max_products, platform.system(), platform.machine(), _RECIPE]
+        graph = self._recipe.graph_checksum(self._precision)
+        options = [self._recipe.bundle.manifest.max_products, platform.system(), platform.machine(), _BUILD_VERSION]
         label = re.sub(r"[^a-z0-9]+", "-", gpu.lower())
         return (
             f"{self._trt.__name__}-{self._trt.__version__}-{label}-{self._precision}-"
@@ -71,8 +71,8 @@ class EngineCache:
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch, "plan")
             timings = self._folders[1] / f"{json_digest([self._trt.__version__, gpu])[:12]}.timings"
-            arguments = [self._trt.__name__, self._bundle.graph(self._precision), output]
-            arguments += [self._bundle.manifest.config.max_products, timings, *["--portable"] * (gpu == ANY_RTX)]
+            arguments = [self._trt.__name__, self._recipe.graph(self._precision), output]
+            arguments += [self._recipe.bundle.manifest.max_products, timings, *["--portable"] * (gpu == ANY_RTX)]
             child = subprocess.run(
                 [sys.executable, "-m", "ncedge.runtime.backends.build_engine", *map(str, arguments)],
                 stdout=subprocess.PIPE,
@@ -101,3 +101,10 @@ class EngineCache:
 
 def _checksum(plan: bytes) -> bytes:
     return hashlib.sha256(plan).hexdigest().encode()
+
+
+def remove_engines(bundle_folder: Path) -> None:
+    """Empty a bundle's cache of engines, and leave anything else that is in its folder."""
+    for path in list(bundle_folder.glob("engines/tensorrt*")):
+        if re.search(r"-[0-9a-f]{12}\.(engine|sha256)$", path.name):
+            path.unlink()

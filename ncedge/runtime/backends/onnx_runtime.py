@@ -9,7 +9,7 @@ import numpy as np
 
 from ncedge.errors import NcedgeError, install_hint
 from ncedge.runtime.backends.base import INPUT, Backend, Tensors
-from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.bundle import Recipe
 
 _CUDA = "CUDAExecutionProvider"
 
@@ -30,21 +30,21 @@ class CpuBackend(Backend):
     def survey() -> str:
         return f"ONNX Runtime {import_onnxruntime().__version__} on {platform.machine()}"
 
-    def __init__(self, bundle: Bundle, precision: str) -> None:
+    def __init__(self, recipe: Recipe, precision: str) -> None:
         self.device, self.precision = f"{platform.machine()} CPU", precision
-        self._open(bundle, ["CPUExecutionProvider"], "cpu")
+        self._open(recipe, ["CPUExecutionProvider"], "cpu")
 
-    def _open(self, bundle: Bundle, providers: list[Any], memory: str) -> None:
+    def _open(self, recipe: Recipe, providers: list[Any], memory: str) -> None:
         ort = import_onnxruntime()
         options = ort.SessionOptions()
         options.log_severity_level = 3
-        self._session = ort.InferenceSession(bundle.graph(self.precision), options, providers=providers)
+        self._session = ort.InferenceSession(recipe.graph(self.precision), options, providers=providers)
         self._session.disable_fallback()
         if memory == "cuda" and _CUDA not in self._session.get_providers():
             raise NcedgeError("ONNX Runtime could not start CUDA and offered the CPU instead")
         self._outputs = [output.name for output in self._session.get_outputs()]
         self._binding = self._session.io_binding()
-        self._host_state = bundle.state()  # on the CPU, ONNX Runtime reads these arrays in place
+        self._host_state = recipe.state()  # on the CPU, ONNX Runtime reads these arrays in place
         self._state = {
             name: ort.OrtValue.ortvalue_from_numpy(array, memory, 0) for name, array in self._host_state.items()
         }
@@ -82,6 +82,6 @@ class CudaBackend(CpuBackend):
     def reduced_precision() -> str | None:
         return "fp16"
 
-    def __init__(self, bundle: Bundle, precision: str) -> None:
+    def __init__(self, recipe: Recipe, precision: str) -> None:
         self.device, self.precision = "CUDA device 0", precision
-        self._open(bundle, [(_CUDA, {"use_tf32": "0"})], "cuda")
+        self._open(recipe, [(_CUDA, {"use_tf32": "0"})], "cuda")

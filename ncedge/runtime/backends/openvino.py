@@ -10,7 +10,7 @@ import numpy as np
 
 from ncedge.errors import NcedgeError, install_hint
 from ncedge.runtime.backends.base import Backend, Tensors
-from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.bundle import Recipe
 
 
 @cache
@@ -39,12 +39,12 @@ class OpenVinoBackend(Backend):
     def reduced_precision() -> str | None:
         return "bf16" if "BF16" in _cpu("OPTIMIZATION_CAPABILITIES") else None
 
-    def __init__(self, bundle: Bundle, precision: str) -> None:
+    def __init__(self, recipe: Recipe, precision: str) -> None:
         ov, core = _openvino()
         self.device, self.precision = _cpu("FULL_DEVICE_NAME").strip(), precision
-        model = core.read_model(bundle.graph("fp32"))
+        model = core.read_model(recipe.graph("fp32"))
         # As constants, the memories are packed for the matrix kernels once instead of on every frame.
-        for name, array in bundle.state().items():
+        for name, array in recipe.state().items():
             parameter = model.input(name).get_node()
             parameter.output(0).replace(ov.op.Constant(array).output(0))
             model.remove_parameter(parameter)

@@ -14,7 +14,7 @@ from ncedge.errors import NcedgeError, describe, install_hint
 from ncedge.runtime.backends.base import INPUT, Backend, Tensors
 from ncedge.runtime.backends.cuda_graph import CudaGraph
 from ncedge.runtime.backends.engines import ANY_RTX, RTX, EngineCache, import_tensorrt
-from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.bundle import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +70,8 @@ class TensorRTBackend(Backend):
     def reduced_precision() -> str | None:
         return "fp16"
 
-    def __init__(self, bundle: Bundle, precision: str) -> None:
-        self._cuda, self._trt = _start_cuda(), import_tensorrt(bundle)
+    def __init__(self, recipe: Recipe, precision: str) -> None:
+        self._cuda, self._trt = _start_cuda(), import_tensorrt(recipe)
         gpu = self._cuda.Device(0)
         self.device, self.precision = gpu.name(), precision
         self._allocations: list[Any] = []
@@ -80,10 +80,10 @@ class TensorRTBackend(Backend):
         try:
             with self._current():
                 capability = "sm{}{}".format(*gpu.compute_capability())
-                self._load(EngineCache(bundle, precision, self._trt), f"{self.device} {capability}")
+                self._load(EngineCache(recipe, precision, self._trt), f"{self.device} {capability}")
                 self._stream = self._cuda.Stream()
-                self._bind_state(bundle.state())
-                self._bind_input(bundle.input_shape)
+                self._bind_state(recipe.state())
+                self._bind_input(recipe.input_shape)
                 self._bind_outputs()
                 self._record()
         except BaseException:

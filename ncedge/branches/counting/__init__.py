@@ -1,0 +1,1 @@
+"""Counting parts, by name or from a marked example."""

@@ -1,0 +1,1 @@
+"""Patch memory: how far the oddest patches are from any good one."""

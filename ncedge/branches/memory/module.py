@@ -1,0 +1,70 @@
+"""Patch memory (calibrated fusion, Eq. 2): how far the oddest patches are from any good one."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ncedge.branches.memory.settings import MemorySettings
+from ncedge.formats.products import Geometry
+from ncedge.models.branch import Branch
+from ncedge.models.encoders import Features
+from ncedge.models.tensors import Tensors
+
+_MAX_TOP_K = 3840  # TensorRT's limit
+_RESOLUTION = 0.01  # below this, a distance is rounding error, which the root would magnify
+_REMAINDER = 2.0  # makes up for the direction that a remainder loses
+
+
+class PatchMemory(Branch):
+    axis = "structural"
+    floor = 0.1
+
+    def __init__(self, config: MemorySettings, geometry: Geometry, watched: Tensor) -> None:
+        super().__init__(watched)
+        self.config, self.search_dtype = config, torch.float32
+        # A share of one tile, so that a small defect is not averaged away in a large frame.
+        cells = min(int(watched.sum()), watched.numel() * math.prod(geometry.tile) // math.prod(geometry.size))
+        self.top = min(_MAX_TOP_K, max(1, round(config.top * cells)))
+
+    def use_fp16(self) -> None:
+        self.search_dtype = torch.float16
+
+    def embed(self, features: Features) -> Tensors:
+        return {"patches": features.patches(self.config.depths, self.grid)}
+
+    def forward(self, embedding: Tensors, state: Tensors) -> Tensors:
+        distances = self.distances(embedding["patches"], state) * self.watched
+        return {"raw": self.pool(distances), "raw_map": distances.unflatten(1, self.grid)}
+
+    def distances(self, patches: Tensor, state: Tensors) -> Tensor:
+        """(N, L) distances from (N, L, D) patches to their nearest row, through one matrix product.
+
+        The state holds what `coordinates` takes, `rows` (N, R, d) in those coordinates, and each
+        row's `bias` (N, R) of −|row|²/2.
+        """
+        patches = coordinates(patches, state)
+        rows, bias = (state[name].to(self.search_dtype) for name in ("rows", "bias"))
+        nearest = (patches.to(self.search_dtype) @ rows.transpose(1, 2) + bias[:, None]).amax(2)
+        return _root(patches.square().sum(2) - 2 * nearest.float())
+
+    def pool(self, distances: Tensor) -> Tensor:
+        return distances.topk(self.top, dim=1).values.mean(1)
+
+
+def coordinates(patches: Tensor, state: Tensors) -> Tensor:
+    """(N, L, D) patches less a `centre` (N, D). Short vectors lose little in a low-precision product.
+
+    With an orthonormal `basis` (N, D, d − 1), a patch becomes its place along the basis and the length
+    of its remainder. So damage that lies outside the basis still shows, and a learned patch meets its row.
+    """
+    patches = patches - state["centre"][:, None]
+    if "basis" not in state:
+        return patches
+    along = patches @ state["basis"]
+    remainder = _root(patches.square().sum(2) - along.square().sum(2))
+    return torch.cat([along, _REMAINDER * remainder[..., None]], dim=2)
+
+
+def _root(squared: Tensor) -> Tensor:
+    return (squared.abs() + _RESOLUTION**2).sqrt()  # abs, unlike a clamp, keeps a NaN

@@ -1,0 +1,1 @@
+"""Set features: what a frame is made of, wherever it lies."""

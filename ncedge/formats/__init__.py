@@ -1,0 +1,1 @@
+"""What is on disk: models, bundles and records, with a reader for each version."""

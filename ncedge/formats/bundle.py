@@ -1,0 +1,75 @@
+"""A bundle's manifest: all that a station needs to know. docs/formats.md describes the files."""
+
+import json
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from ncedge.formats import version_1
+from ncedge.formats.products import Geometry, Length, Product, RegionFilter
+from ncedge.formats.storage import MANIFEST, Draft, Manifest, Schema
+
+Axis = Literal["structural", "logical"]
+
+
+class BranchInfo(Schema):
+    """What the runtime may make of one of the graph's branch scores."""
+
+    name: str
+    axis: Axis
+    local: bool = False  # the map shows what it found, so a small region can account for its score
+    echoes: bool = False  # it answers to local damage too, so beside a structural alarm it says nothing of its axis
+    outputs: tuple[str, ...] = ()  # graph outputs of its own
+    counts: tuple[str, ...] = ()  # the names of the things in the output `counts`
+    veto: bool = False  # a wrong count of a steady thing rejects the part, whatever its score
+
+
+class BundleRecipe(Schema):
+    """One graph, and the products that it judges."""
+
+    geometry: Geometry
+    graph_key: str  # equal keys mean equal graphs, whatever has been learned
+    branches: tuple[BranchInfo, ...] = Field(min_length=1)  # in the order of the graph's scores
+    products: tuple[Product, ...] = Field(min_length=1)
+
+
+class BundleManifest(Manifest):
+    KIND: ClassVar[str] = "ncedge bundle"
+    FORMAT: ClassVar[int] = 2
+    ncedge: str  # the release that wrote it
+    preset: str
+    model: str  # the checksum of the model it came from
+    recipes: tuple[BundleRecipe, ...] = Field(min_length=1)
+    norm: float = Field(ge=1)  # the p of the p-norm that fuses the branches
+    region_filter: RegionFilter | None = None
+    max_products: Length  # that an engine has room for
+    precision: Literal["fp32", "fp16"]  # the lowest allowed; fp16 allows BF16 on a CPU too
+    batch: Length = 1
+    review: float | None = Field(None, gt=0, lt=1)
+    min_region: int = Field(0, ge=0)
+
+    @classmethod
+    def upgrade(cls, document: dict[str, Any], version: int, folder: Path) -> dict[str, Any]:
+        return version_1.upgrade_bundle(document, folder)
+
+    @property
+    def products(self) -> tuple[Product, ...]:
+        return tuple(product for recipe in self.recipes for product in recipe.products)
+
+
+def role_in(recipe: int, role: str) -> str:
+    """The name of a recipe's part among a bundle's."""
+    return f"{role}-{recipe + 1}" if recipe else role
+
+
+def training_notes(folder: Path, manifest: BundleManifest) -> dict[str, Any]:
+    """The settings that a bundle's model was trained with. They are for people: no verdict depends on them."""
+    if manifest.stored_format == 1:
+        return json.loads((folder / MANIFEST).read_bytes())["config"]
+    return json.loads((folder / manifest.parts["notes"].path).read_bytes())
+
+
+def write_training_notes(draft: Draft, settings: dict[str, Any]) -> None:
+    with draft.part("notes", ".json") as path:
+        path.write_text(json.dumps(settings, indent=1))

@@ -1,0 +1,75 @@
+"""What models and bundles both say about a product and its frames."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, model_validator
+
+from ncedge.formats.storage import Schema
+
+Offset = Annotated[int, Field(ge=0)]
+Length = Annotated[int, Field(ge=1)]
+Box = tuple[Offset, Offset, Length, Length]
+
+_RARE_SLIP = 0.021  # one good image in 50
+
+
+class Focus(Schema):
+    """The box that holds the part, as left, right, top, bottom. What is around it is squeezed."""
+
+    source: tuple[float, float, float, float]  # shares of the frame, or of its region of interest
+    input: tuple[int, int, int, int]  # pixels of the model's input
+
+
+class Geometry(Schema):
+    """How a frame becomes the graph's input. Sizes are (width, height) in pixels."""
+
+    size: tuple[Length, Length]
+    tile: tuple[Length, Length]  # what an encoder sees at once; equal to `size` without tiling
+    patch: Length  # input pixels per cell of the anomaly map
+    roi: Box | None = None
+    focus: Focus | None = None
+    bit_depth: int = Field(16, ge=8, le=16)  # bits in use in 16-bit frames
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """(rows, columns) of the anomaly map."""
+        return self.size[1] // self.patch, self.size[0] // self.patch
+
+
+class Baseline(Schema):
+    """The (low, high) range of each thing that a station watches for drift."""
+
+    exposure: tuple[float, float]
+    focus: tuple[float, float]
+    score: tuple[float, float]
+
+
+class Product(Schema):
+    name: str
+    images: int  # learned so far
+    calibration_images: int
+    false_reject: float
+    aspect: tuple[float, float]  # least and greatest width / height among its images
+    baseline: Baseline
+    steady_counts: tuple[str, ...] = ()  # the things of which its good images all hold the same number
+
+
+class RegionFilter(Schema):
+    """NC-TFAD's filter on the map (Eq. 27)."""
+
+    high: float = Field(0.7, gt=0, lt=1)
+    low: float = Field(0.2, gt=0, lt=1)
+    keep: int = Field(4, ge=1, le=100)
+    attenuation: float = Field(0.2, ge=0, le=1)
+    steps: int = Field(56, ge=1, le=512)
+
+    @model_validator(mode="after")
+    def _low_is_below_high(self) -> "RegionFilter":
+        if self.low >= self.high:
+            raise ValueError("low must be below high")
+        return self
+
+
+def is_steady(mean: Any, deviation: Any, least_deviation: float) -> Any:
+    """Whether counts with these statistics over good images are one whole number, but for a rare slip."""
+    return (abs(mean - mean.round()) <= _RARE_SLIP) & (deviation <= least_deviation + 1e-6)

@@ -1,0 +1,93 @@
+"""The settings that shape a detector. They load without PyTorch; docs/configuration.md describes them."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ncedge.calibration.limits import Fusion
+from ncedge.formats.products import RegionFilter
+from ncedge.formats.storage import Schema
+
+if TYPE_CHECKING:
+    from ncedge.models.branch import Branch, Placement
+
+PIXELS = "pixels"  # an encoder that is always there
+_RESERVED = ("calibration", "product")  # prefixes in the graph's inputs
+
+
+def _slashes(path: str) -> str:
+    if not path.isprintable():
+        raise ValueError("write a path with backslashes in single quotes or none, not in double quotes")
+    return path.replace("\\", "/")
+
+
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,30}$")]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_slashes)]
+Fraction = Annotated[float, Field(gt=0, le=1)]
+Depths = Annotated[tuple[Fraction, ...], Field(min_length=1, max_length=8)]
+
+
+class ModuleSettings(Schema):
+    """What a detector needs to know of a branch."""
+
+    reads_attention: ClassVar[bool] = False
+    describes_products: ClassVar[bool] = True  # products may be told apart at its depth
+    kind: str
+    encoder: Name
+    depths: Depths = (1.0,)
+    weight: Fraction = 1.0
+
+    def networks(self) -> dict[str, str]:
+        """Pretrained networks of its own, by name. They come with their tokenizers."""
+        return {}
+
+    def check(self, name: str) -> None:
+        """Raise ValueError if these settings cannot work under this name."""
+        if self.encoder == PIXELS:
+            raise ValueError(f"a {self.kind} branch cannot read {PIXELS}")
+
+    def module(self, placement: "Placement") -> "Branch":
+        """The branch itself. Import it in here, since it needs PyTorch."""
+        raise NotImplementedError
+
+
+class DetectorSettings(Schema):
+    encoders: dict[Name, Location] = Field(min_length=1)
+    branches: Mapping[Name, ModuleSettings]
+    fusion: Fusion = Fusion()
+    region_filter: RegionFilter | None = None
+
+    @model_validator(mode="after")
+    def _branches_fit(self) -> "DetectorSettings":
+        for name, branch in self.branches.items():
+            if name in _RESERVED:
+                raise ValueError(f"branches.{name}: that name is reserved")
+            if branch.encoder not in (*self.encoders, PIXELS):
+                raise ValueError(
+                    f"branches.{name}.encoder: {branch.encoder!r} is not one of {', '.join(self.encoders)}"
+                )
+            try:
+                branch.check(name)
+            except ValueError as error:
+                raise ValueError(f"branches.{name}: {error}") from None
+        if not self.used_encoders:
+            raise ValueError("some branch must read an encoder")
+        if taken := {PIXELS, *self.branch_networks} & self.encoders.keys():
+            raise ValueError(f"no encoder may be named {min(taken)}")
+        return self
+
+    @property
+    def used_encoders(self) -> dict[str, str]:
+        """The encoders that some branch reads. The first is the main one, and sets the patch grid."""
+        read = {branch.encoder for branch in self.branches.values()}
+        return {name: source for name, source in self.encoders.items() if name in read}
+
+    @property
+    def branch_networks(self) -> dict[str, str]:
+        return {name: source for branch in self.branches.values() for name, source in branch.networks().items()}
+
+    @property
+    def pretrained(self) -> dict[str, str]:
+        """Every pretrained network that is needed, the main encoder first."""
+        return self.used_encoders | self.branch_networks

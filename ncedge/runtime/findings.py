@@ -1,0 +1,128 @@
+"""The graph's outputs for one frame, as typed values in the source image's terms."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ncedge.errors import ImageError
+from ncedge.formats.bundle import BranchInfo
+from ncedge.formats.products import Product
+from ncedge.imaging.anomaly_map import AnomalyMap
+from ncedge.runtime.backends.base import Tensors
+from ncedge.runtime.bundle import Recipe
+from ncedge.runtime.deciding import Evidence, Rules
+from ncedge.runtime.regions import final_map, find_regions
+
+_ASPECT_SLACK = 1.25
+
+
+@dataclass(frozen=True)
+class BranchScore:
+    info: BranchInfo
+    score: float  # calibrated: 1 is the top of its normal range
+    weight: float
+
+    @property
+    def weighted(self) -> float:
+        return self.score * self.weight
+
+
+@dataclass(frozen=True)
+class Count:
+    name: str
+    observed: int
+    expected: int
+    deviation: float  # its share of the branch's raw score
+    boxes: list[list[int]]  # x, y, width, height in source pixels
+    veto: bool  # a wrong count rejects the part
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    score: float
+    limit: float  # what the fused branches were divided by
+    norm: float  # the p of their p-norm
+    branches: tuple[BranchScore, ...]  # those that the product uses
+    product: Product  # the nearest
+    unknown: bool
+    anomaly: AnomalyMap
+    unfiltered: AnomalyMap  # before a region filter, which could hide a large, faint defect
+    counts: tuple[Count, ...] = ()
+    fault: str = ""  # why the frame cannot be judged
+
+    def evidence(self, rules: Rules) -> Evidence:
+        off_map = [branch for branch in self.branches if not branch.info.local]
+        excusable = rules.min_region and self.score > rules.threshold
+        return Evidence(
+            score=self.score,
+            score_off_map=float(np.linalg.norm([0, *(branch.weighted for branch in off_map)], self.norm)) / self.limit,
+            misassembled=any(branch.weighted > 1 and not branch.info.echoes for branch in off_map),
+            regions=tuple(find_regions(self.unfiltered, rules.threshold)) if excusable else (),
+            miscounted=any(count.veto and count.observed != count.expected for count in self.counts),
+            unknown=self.unknown,
+            faulty=bool(self.fault),
+        )
+
+
+class OutputReader:
+    """Reads the outputs of one recipe's graph."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._info, self._manifest, self._ignored = recipe.info, recipe.bundle.manifest, recipe.ignored()
+        state = recipe.state()
+        self._weights, self._limits = state["calibration.weight"].tolist(), state["calibration.limit"].tolist()
+
+    def __call__(self, outputs: Tensors, shape: tuple[int, ...]) -> Findings:
+        """The findings for a source image of this array shape."""
+        if broken := [name for name, values in outputs.items() if not np.isfinite(values).all()]:
+            raise ImageError(f"the model's {broken[0]} is not finite")
+        index, region_filter = int(outputs["product"]), self._manifest.region_filter
+        product, anomaly = self._info.products[index], self._anomaly_map(final_map(outputs, region_filter), shape)
+        branches = zip(self._info.branches, outputs["branches"].tolist(), self._weights[index], strict=True)
+        return Findings(
+            score=float(outputs["score"]),
+            limit=self._limits[index],
+            norm=self._manifest.norm,
+            branches=tuple(BranchScore(info, score, weight) for info, score, weight in branches if weight > 0),
+            product=product,
+            unknown=bool(outputs["novelty"] > 1),
+            anomaly=anomaly,
+            unfiltered=self._anomaly_map(outputs["map"], shape) if region_filter else anomaly,
+            counts=tuple(self._counts(outputs, product, anomaly)),
+            fault=misshapen(anomaly.viewport, product),
+        )
+
+    def _anomaly_map(self, cells: np.ndarray, shape: tuple[int, ...]) -> AnomalyMap:
+        values = cv2.resize(cells, self._info.geometry.size)
+        if self._ignored is not None:
+            values[self._ignored] = 0
+        return AnomalyMap(values, self._info.geometry, shape[:2])
+
+    def _counts(self, outputs: Tensors, product: Product, anomaly: AnomalyMap) -> Iterator[Count]:
+        for branch in self._info.branches:
+            for index, name in enumerate(branch.counts):
+                observed = int(outputs["counts"][index])
+                boxes = outputs["instances"][index, :observed] * np.tile(self._info.geometry.size, 2)
+                yield Count(
+                    name,
+                    observed,
+                    int(outputs["expected_counts"][index]),
+                    float(outputs["count_deviations"][index]),
+                    [list(anomaly.box_in_source(*box)) for box in boxes],
+                    veto=branch.veto and name in product.steady_counts,
+                )
+
+
+def misshapen(box: tuple[int, int, int, int], product: Product) -> str:
+    """What to say of a frame that was squashed unlike any in training. Mixed sizes get more room."""
+    least, greatest = product.aspect
+    slack = _ASPECT_SLACK * math.sqrt(greatest / least)
+    if least / slack <= box[2] / box[3] <= greatest * slack:
+        return ""
+    return (
+        f"the frame's shape, {box[2]}×{box[3]}, is far from the training images' "
+        f"(width / height from {least:.2f} to {greatest:.2f})"
+    )

@@ -1,0 +1,191 @@
+"""The way of one frame: decode, preprocess, run the model, decide, explain."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from ncedge.errors import ImageError, NcedgeError, UsageError, describe, plain_errors
+from ncedge.imaging.decoding import decode_image, read_image
+from ncedge.imaging.overlays import LONGEST, overlay, with_banner
+from ncedge.imaging.preprocessing import preprocess
+from ncedge.runtime.backends.base import Backend, Tensors
+from ncedge.runtime.backends.choice import open_backends
+from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.deciding import Rules, decide
+from ncedge.runtime.explaining import explain
+from ncedge.runtime.findings import Findings, OutputReader
+from ncedge.runtime.probes import run_all
+from ncedge.runtime.result import Result
+
+ImageInput = str | os.PathLike[str] | bytes | np.ndarray
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """An image that is ready for the model, or the fault that stands in its place."""
+
+    source: str | None
+    pixels: np.ndarray | None = None  # as decoded
+    recipes: tuple[int, ...] = ()  # those that may know it, the likeliest first
+    frame: np.ndarray | None = None  # the input of the first of them
+    fault: str = "not inspected"
+    stages_ms: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A result, with what the station and the benchmarks want to know of its making."""
+
+    result: Result
+    stages_ms: dict[str, float] = field(default_factory=dict)
+    frame: np.ndarray | None = None  # the model's input, if the image got that far
+    findings: Findings | None = None
+    backend_failed: bool = False
+
+    def overlay(self, pixels: np.ndarray, longest: int = LONGEST, banner: bool = True) -> np.ndarray:
+        """A BGR picture of the image that was inspected, with its heatmap, regions and miscounted things."""
+        result, anomaly = self.result, self.findings.anomaly if self.findings else None
+        wrong = [name for name, count in result.counts.items() if count["observed"] != count["expected"]]
+        instances = [box for name in wrong for box in result.instances[name]]
+        picture = overlay(pixels, anomaly, [region.box for region in result.regions], instances, longest)
+        return with_banner(picture, result.verdict, result.score, result.reason) if banner else picture
+
+
+class Pipeline:
+    """A bundle on proven backends. Safe to call from several threads; no stage raises."""
+
+    def __init__(
+        self,
+        folder: Path,
+        backend: str = "auto",
+        precision: str = "auto",
+        review: float | None = None,
+        min_region: int | None = None,
+    ) -> None:
+        if review is not None and not 0 < review <= 1:
+            raise UsageError(f"the review band must start above 0 and at most at 1, not at {review}")
+        with plain_errors():
+            self.bundle = Bundle.open(folder)
+            self._readers = [OutputReader(recipe) for recipe in self.bundle.recipes]
+        manifest = self.bundle.manifest
+        self.rules = Rules(
+            manifest.review if review is None else review, manifest.min_region if min_region is None else min_region
+        )
+        self.backends = open_backends(self.bundle, backend, precision)
+        self._lock, self._closed = threading.Lock(), False
+
+    @property
+    def backend(self) -> Backend:
+        return self.backends[0]
+
+    def inspect(self, image: ImageInput) -> Inspection:
+        return self.finish([self.prepare(image)])[0]
+
+    def prepare(self, image: ImageInput, source: str | None = None) -> Prepared:
+        """The stages before the model. They may run in another thread, ahead of `finish`."""
+        source = source or (os.fspath(image) if isinstance(image, (str, os.PathLike)) else None)
+        recipes, stages_ms = self.bundle.manifest.recipes, dict[str, float]()
+        try:
+            with _timed(stages_ms, "decode"):
+                pixels = _pixels(image)
+            with _timed(stages_ms, "preprocess"):
+                order = tuple(range(len(recipes)))
+                frame = preprocess(pixels, recipes[order[0]].geometry)
+        except Exception as error:
+            return Prepared(source, fault=describe(error), stages_ms=stages_ms)
+        return Prepared(source, pixels, order, frame, stages_ms=stages_ms)
+
+    def finish(self, images: Sequence[Prepared]) -> list[Inspection]:
+        """The model and the stages after it, in as few runs as the batch size allows."""
+        done = {index: _error(image, image.fault) for index, image in enumerate(images) if image.frame is None}
+        for recipe in {image.recipes[0] for image in images if image.frame is not None}:
+            batch = {index: image for index, image in enumerate(images) if image.recipes[:1] == (recipe,)}
+            done |= zip(batch, self._run(recipe, list(batch.values())), strict=True)
+        return [self._ask_other_recipes(image, done[index]) for index, image in enumerate(images)]
+
+    def _run(self, recipe: int, images: list[Prepared]) -> list[Inspection]:
+        model_ms: dict[str, float] = {}
+        try:
+            with _timed(model_ms, "model"), self._lock:
+                if self._closed:
+                    raise NcedgeError("the inspector is closed")
+                frames = np.array([image.frame for image in images])
+                outputs = run_all(self.backends[recipe], frames, self.bundle.manifest.batch)
+            return [
+                self._judge(image, {name: values[index] for name, values in outputs.items()}, model_ms["model"])
+                for index, image in enumerate(images)
+            ]
+        except Exception as error:
+            reason = f"{self.backend.name} failed: {describe(error)}"
+            return [replace(_error(image, reason), backend_failed=True) for image in images]
+
+    def _judge(self, image: Prepared, outputs: Tensors, model_ms: float) -> Inspection:
+        assert image.pixels is not None
+        stages_ms = image.stages_ms | {"model": image.stages_ms.get("model", 0) + model_ms}
+        try:
+            with _timed(stages_ms, "postprocess"):
+                findings = self._readers[image.recipes[0]](outputs, image.pixels.shape)
+                verdict = decide(findings.evidence(self.rules), self.rules)
+                result = explain(findings, verdict, self.rules, image.source)
+        except ImageError as error:
+            return _error(replace(image, stages_ms=stages_ms), str(error))
+        result = replace(result, latency_ms=_latency_ms(stages_ms))
+        return Inspection(result, stages_ms, image.frame, None if verdict == "error" else findings)
+
+    def _ask_other_recipes(self, image: Prepared, first: Inspection) -> Inspection:
+        """A part is unknown only if no recipe knows it."""
+        latest = first
+        for recipe in image.recipes[1:]:
+            if not (latest.findings and latest.findings.unknown and image.pixels is not None):
+                break
+            try:
+                frame = preprocess(image.pixels, self.bundle.manifest.recipes[recipe].geometry)
+            except ImageError:
+                continue
+            (latest,) = self._run(
+                recipe, [Prepared(image.source, image.pixels, (recipe,), frame, stages_ms=latest.stages_ms)]
+            )
+        if latest is not first and latest.findings and latest.findings.unknown:
+            return replace(
+                first, result=replace(first.result, latency_ms=latest.result.latency_ms), stages_ms=latest.stages_ms
+            )
+        return latest
+
+    def close(self) -> None:
+        """Free the device. Later inspections give `error`."""
+        with self._lock:
+            self._closed = True
+            for backend in self.backends:
+                backend.close()
+
+
+@contextmanager
+def _timed(stages_ms: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    stages_ms[stage] = stages_ms.get(stage, 0) + 1000 * (time.perf_counter() - start)
+
+
+def _latency_ms(stages_ms: dict[str, float]) -> float:
+    return round(sum((ms for stage, ms in stages_ms.items() if stage != "decode"), 0.0), 3)
+
+
+def _error(image: Prepared, reason: str) -> Inspection:
+    result = Result(source=image.source, verdict="error", reason=reason, latency_ms=_latency_ms(image.stages_ms))
+    return Inspection(result, image.stages_ms, image.frame)
+
+
+def _pixels(image: ImageInput) -> np.ndarray:
+    if isinstance(image, np.ndarray):
+        return image
+    if isinstance(image, bytes):
+        return decode_image(image)
+    if isinstance(image, (str, os.PathLike)):
+        return read_image(Path(image))
+    raise ImageError(f"expected a path, a file's bytes or a NumPy array; got {type(image).__name__}")

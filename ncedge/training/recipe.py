@@ -1,0 +1,102 @@
+"""A recipe in training: a frozen detector for one input geometry, and the products learned for it."""
+
+from collections.abc import Mapping
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ncedge.branches.learner import Tools
+from ncedge.errors import NcedgeError, check_choice
+from ncedge.formats.model import ModelRecipe
+from ncedge.formats.products import Geometry
+from ncedge.models.detector import Detector
+from ncedge.models.encoders import unit
+from ncedge.models.settings import PIXELS
+from ncedge.models.tensors import Tensors, scope
+from ncedge.training.config import Config
+from ncedge.training.product import ProductMemory, graph_state, radius
+from ncedge.training.synthetic import damage
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    """CUDA where there is one, set to compute in full FP32 as the station's reference does."""
+    check_choice("device", name, ("auto", "cuda", "cpu"))
+    if name == "cuda" and not torch.cuda.is_available():
+        raise NcedgeError("PyTorch finds no CUDA device")
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.deterministic = True
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+class RecipeModel:
+    def __init__(
+        self,
+        config: Config,
+        geometry: Geometry,
+        weights: Mapping[str, Path],
+        ignored: np.ndarray | None,
+        device: torch.device,
+        descriptor_depths: Mapping[str, float] | None = None,
+    ) -> None:
+        self.config, self.geometry = config, geometry
+        self.weights, self.ignored, self.device = weights, ignored, device
+        self.detector = Detector(config, geometry, weights, ignored, descriptor_depths).to(device)
+        self.learners = {
+            name: settings.learner(self.detector.branches[name], self._tools(name))
+            for name, settings in config.branches.items()
+        }
+        self.products: dict[str, ProductMemory] = {}
+
+    def _tools(self, name: str) -> Tools:
+        return Tools(
+            self.geometry, lambda frames: scope(self.embed(frames), name), lambda frame, rng: damage(frame, rng)[0]
+        )
+
+    def add_product(self, name: str, tensors: Tensors) -> ProductMemory:
+        self.products[name] = ProductMemory(self.config, self.learners, tensors)
+        return self.products[name]
+
+    def state(self) -> Tensors:
+        return graph_state(list(self.products.values()))
+
+    def summary(self) -> ModelRecipe:
+        products = tuple(product.summary(name) for name, product in self.products.items())
+        return ModelRecipe(geometry=self.geometry, products=products)
+
+    def pruned(self) -> tuple["RecipeModel", Tensors]:
+        """A recipe without the branches that no product uses, nor their encoders, and the state for it."""
+        state = self.state()
+        used = (state["calibration.weight"] > 0).any(0)
+        branches = dict(compress(self.config.branches.items(), used.tolist()))
+        if used.all() or all(branch.encoder == PIXELS for branch in branches.values()):
+            return self, state
+        config = self.config.model_copy(update={"branches": branches})
+        lean = RecipeModel(
+            config, self.geometry, self.weights, self.ignored, self.device, self.detector.descriptor_depths
+        )
+        state = {k: v for k, v in state.items() if k.partition(".")[0] in (*branches, "calibration", "product")}
+        for name in ("reference", "exponent", "weight"):
+            state[f"calibration.{name}"] = state[f"calibration.{name}"][:, used]
+        # Descriptors lose the part that came from an encoder which no longer runs.
+        depths = self.detector.descriptor_depths
+        parts = state["product.exemplars"].split(
+            [self.detector.encoders[k].widths[d] for k, d in depths.items()], dim=2
+        )
+        kept = [part for name, part in zip(depths, parts, strict=True) if name in lean.detector.descriptor_depths]
+        if len(kept) < len(parts):
+            state["product.exemplars"] = unit(torch.cat(kept, dim=2))
+            state["product.radius"] = torch.stack([radius(each, config) for each in state["product.exemplars"]])
+        return lean, state
+
+    @torch.no_grad()
+    def embed(self, frames: np.ndarray) -> Tensors:
+        """Embeddings of (N, H, W, 3) uint8 RGB frames."""
+        return self.detector.embed(torch.from_numpy(frames).to(self.device))
+
+    @torch.no_grad()
+    def predict(self, frames: np.ndarray, state: Tensors) -> dict[str, np.ndarray]:
+        """What the exported graph must give for (N, H, W, 3) frames."""
+        outputs = [self.detector.judge(self.embed(frame[None]), state) for frame in frames]
+        return {name: torch.cat([output[name] for output in outputs]).cpu().numpy() for name in outputs[0]}

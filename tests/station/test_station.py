@@ -1,0 +1,202 @@
+"""A real station process, with real peers on loopback: mosquitto, mbpoll and Chromium."""
+
+import csv
+import io
+import json
+import shutil
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from urllib.parse import quote
+
+import pytest
+
+from ncedge.imaging.folders import images_in
+from ncedge.runtime.pipeline import Pipeline
+from ncedge.sources.base import Frame
+from ncedge.station.line import Station
+from ncedge.station.modbus import VERDICTS
+from tests.peers import HOSTILE, Plc, broker, camera, eventually, free_port
+
+
+def timeless(record):
+    return record | {"latency_ms": None}
+
+
+def recorded(ncedge, client):
+    return list(csv.DictReader(io.StringIO(ncedge("record", client.data)[1].lstrip("\ufeff"))))
+
+
+@pytest.mark.slow
+def test_answers_equal_run_even_with_eight_clients_reloads_and_a_kill(serve, ncedge, own_bundle, plate):
+    paths = images_in(plate / "test")
+    lines = ncedge("run", own_bundle, *paths, "--json", "--backend", "cpu")[1].splitlines()
+    station = serve()
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(station.inspect, paths * 12)
+        assert station.ask("/v1/bundles/bundle/reload", b"")[0] == 200
+        next(own_bundle.glob("state*")).write_bytes(b"damaged")
+        code, refusal = station.ask("/v1/bundles/bundle/reload", b"")
+        assert code == 409 and "truncated or altered" in refusal["detail"]
+        answers = [*answers, station.inspect(paths[0])]
+    assert [(code, timeless(record)) for code, record in answers] == [
+        (200, timeless(json.loads(line))) for line in lines * 12 + lines[:1]
+    ]
+    station.process.kill()
+    station.process.wait()
+    rows = recorded(ncedge, station)
+    assert sorted((row["source"], float(row["score"])) for row in rows) == sorted(
+        (r["source"], r["score"]) for _, r in answers
+    )
+
+
+def test_bad_requests_are_refused_and_survived(serve, good_image, bundle, tmp_path):
+    station = serve(shutil.copytree(bundle, tmp_path / "other"), "--max-upload", 1, "--queue", 1)
+    code, record = station.ask("/v1/inspect", good_image.read_bytes()[:9000])
+    assert (code, record["verdict"]) == (422, "error") and "truncated" in station.status()["faults"]["input"]
+    assert station.ask("/v1/inspect", b"", content_length="2000000")[0] == 413
+    assert station.ask("/v1/inspect", b"", origin="http://elsewhere.example")[0] == 403
+    assert station.ask("/v1/status", host="elsewhere.example")[0] == 403
+    assert station.ask("/v1/inspect?bundle=nope", b"x")[0] == 404
+    with socket.create_connection(("127.0.0.1", station.port)) as slow:
+        slow.sendall(b"POST /v1/inspect HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
+        eventually(lambda: station.ask("/v1/inspect", b"")[0] == 503)
+    assert station.ask("/v1/bundles/other/select", b"")[0] == 200
+    eventually(lambda: station.inspect(good_image)[0] == 200)
+    assert station.status()["faults"] == {}
+    assert b'ncedge_verdicts_total{bundle="other",verdict="pass"} 1.0' in station.ask("/metrics")[1]
+    assert "/v1/inspect" in station.ask("/openapi.json")[1]["paths"]
+
+
+def test_the_selected_bundle_outlasts_a_restart(bundle, tmp_path):
+    bundles = [bundle, shutil.copytree(bundle, tmp_path / "other")]
+    for expected in (bundle.name, "other"):
+        with closing(Station(bundles, tmp_path / "data", 0, lambda path: Pipeline(path, "cpu"))) as station:
+            assert station.current == expected
+            station.select("other")
+
+
+def test_a_backend_that_breaks_is_a_fault_until_the_bundle_is_reloaded(bundle, good_image, tmp_path):
+    with closing(Station([bundle], tmp_path, 0, lambda path: Pipeline(path, "cpu"))) as station:
+        station.pipelines[bundle.name].backend.close()
+        assert station.inspect(Frame("", good_image)).result.verdict == "error"
+        assert list(station.faults) == ["backend"]
+        station.reload(bundle.name)
+        assert not station.faults and station.inspect(Frame("", good_image)).result.verdict == "pass"
+
+
+def test_a_token_guards_everything_but_health_and_the_empty_page(serve):
+    station = serve("--token", "secret")
+    assert [station.ask(path)[0] for path in ("/", "/health", "/v1/status", "/metrics", "/v1/record.csv")] == [
+        200,
+        200,
+        401,
+        401,
+        401,
+    ]
+    assert station.ask("/v1/inspect", b"x", authorization="Bearer wrong")[0] == 401
+    assert station.ask("/v1/status", authorization="Bearer secret")[0] == 200
+
+
+def test_a_full_disk_withholds_verdicts_until_there_is_room(serve, good_image):
+    resource, station = pytest.importorskip("resource"), serve()
+    resource.prlimit(station.process.pid, resource.RLIMIT_FSIZE, (1, -1))  # no file can grow
+    code, record = station.inspect(good_image)
+    assert (code, record["verdict"]) == (503, "error")
+    assert station.ask("/health") == (503, {"status": "fault", "faults": ["record"]})
+    resource.prlimit(station.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
+    assert station.inspect(good_image)[1]["verdict"] == "pass" and station.ask("/health")[0] == 200
+
+
+def test_rejects_stay_under_their_quota_and_names_stay_text_in_the_csv(serve, ncedge, bad_image):
+    station = serve("--quota", 1)
+    for number in range(1, 6):
+        station.inspect(bad_image, "=1+1")
+        eventually(lambda number=number: station.ask(f"/v1/rejects/{number}.jpg")[0] == 200)
+    assert 0 < sum(path.stat().st_size for path in station.data.glob("rejects/*")) <= 1e6
+    assert station.ask("/v1/rejects/1/false", b"")[0] == 404
+    assert {row["source"] for row in recorded(ncedge, station)} == {"'=1+1"}
+    assert station.ask("/v1/record.csv")[1].decode() == ncedge("record", station.data)[1]
+
+
+@pytest.mark.slow
+def test_a_plc_gets_one_verdict_per_trigger_and_never_a_pass_from_a_lost_camera(serve, good_image, bad_image):
+    plc, port, picture = Plc(), free_port(), [good_image]
+    with camera(port, picture):
+        station = serve(
+            "--source", f"http://me:secret@127.0.0.1:{port}/", "--modbus", plc.port, "--stall", 1, "--hold", 60
+        )
+        first = eventually(
+            lambda: (found := plc.cycle(1 + plc.read()["trigger"]))["verdict"] == VERDICTS["pass"] and found
+        )
+        assert (first["busy"], first["fault"]) == (0, 0) and first["score"] < 1000
+        assert plc.write(1, register=3) != 0  # the verdict is not the PLC's to write
+        picture[0] = bad_image
+        time.sleep(0.5)
+        second = plc.cycle(100)
+        assert (second["verdict"], second["number"]) == (VERDICTS["reject"], first["number"] + 1)
+        assert second["heartbeat"] != first["heartbeat"]
+        picture[0] = good_image
+        time.sleep(0.5)
+        assert plc.cycle(101)["verdict"] == VERDICTS["pass"]
+    eventually(lambda: plc.read()["fault"] & 1)
+    assert plc.read()["verdict"] == VERDICTS["error"] and station.ask("/health")[0] == 503
+    assert (late := plc.cycle(102))["verdict"] == VERDICTS["error"] and late["fault"] == 0b1001
+    assert "secret" not in json.dumps(station.status())
+    with camera(port, picture):
+        eventually(lambda: station.ask("/health")[0] == 200)
+        assert plc.read()["verdict"] == VERDICTS["error"] and plc.cycle(103)["verdict"] == VERDICTS["pass"]
+
+
+@pytest.mark.slow
+def test_an_old_pass_is_never_read_as_a_new_one(serve, good_image, tmp_path):
+    plc = Plc()
+    (inbox := tmp_path / "inbox").mkdir()
+    station = serve("--source", inbox, "--modbus", plc.port, "--timeout", 30, "--hold", 2)
+    shutil.copy(good_image, inbox / "early.png")
+    eventually(lambda: station.status()["verdicts"])
+    plc.write(7)
+    station.inspect(good_image)
+    assert plc.read().items() >= {"busy": 1, "answered": 0, "verdict": 0}.items()
+    shutil.copy(good_image, inbox / "part.png")
+    eventually(lambda: plc.read()["verdict"] == VERDICTS["pass"])
+    eventually(lambda: plc.read()["verdict"] == VERDICTS[None])
+
+
+@pytest.mark.slow
+def test_mqtt_survives_its_broker_and_leaves_a_will(serve, bad_image):
+    port = free_port()
+    with broker(port) as messages:
+        station = serve("--mqtt", f"mqtt://127.0.0.1:{port}/line")
+        eventually(lambda: messages.get("line/status") == {"online": True, "faults": {}, "drift": {}})
+        answer = station.inspect(bad_image)[1]
+        assert eventually(lambda: messages.get("line/result")) == {"number": 1, "bundle": "bundle", **answer}
+    eventually(lambda: "broker" in station.status()["faults"])
+    assert station.inspect(bad_image)[0] == station.ask("/health")[0] == 200
+    with broker(port) as messages:
+        eventually(lambda: messages.get("line/status", {}).get("online"))
+        station.process.kill()
+        eventually(lambda: messages["line/status"] == {"online": False})
+        assert "line/result" not in messages
+
+
+@pytest.mark.slow
+def test_the_operator_page(serve, page, good_image, bad_image):
+    station, requests = serve("--token", "secret"), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(f"http://127.0.0.1:{station.port}/")
+    page.fill("#token", "secret")
+    page.click("text=Connect")
+    for path, verdict in ((bad_image, "REJECT"), (good_image, "PASS")):
+        station.ask(f"/v1/inspect?source={quote(HOSTILE)}", path.read_bytes(), authorization="Bearer secret")
+        page.wait_for_selector(f"#verdict:text('{verdict}')")
+    page.wait_for_selector("#frame")
+    assert HOSTILE in page.text_content("#source") and page.evaluate("window.owned") is None
+    assert page.text_content("#yield") == "50.0%"
+    page.click("text=Good part")
+    page.wait_for_selector("button:text-is('Filed')")
+    assert [path.read_bytes() for path in images_in(station.data / "false-rejects/bundle")] == [bad_image.read_bytes()]
+    station.process.kill()
+    page.wait_for_selector("#verdict:text('OFFLINE')")
+    assert all(f"127.0.0.1:{station.port}" in url for url in requests)

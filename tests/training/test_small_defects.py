@@ -1,0 +1,70 @@
+"""`--smallest-defect`: tiny random encoders on the largest frames, and the real ones on a smaller frame."""
+
+import cv2
+import numpy as np
+import pytest
+
+from ncedge import Inspector
+from ncedge.errors import NcedgeError
+from ncedge.export import probes
+from ncedge.export.exporter import export
+from ncedge.imaging.decoding import write_image
+from ncedge.imaging.folders import images_in
+from ncedge.models.tiling import Tiling
+from ncedge.training.commands import train
+from ncedge.training.config_files import load_config
+from ncedge.training.survey import Survey
+
+
+@pytest.fixture(autouse=True)
+def few_probes(monkeypatch):
+    monkeypatch.setattr(probes, "_PAIRS", 1)
+
+
+def find_spots(folder, size, config, widest=150):
+    """Train on plain sheets, and expect an 8-pixel spot to be found where tiles meet and in the last column."""
+    rng, (width, height) = np.random.default_rng(0), size
+
+    def sheet():
+        grain = rng.normal(150, 4, (height // 8, width // 8)).astype(np.uint8)
+        return cv2.resize(grain, size, interpolation=cv2.INTER_CUBIC)
+
+    for index in range(4):
+        write_image(folder / f"good/{index}.bmp", sheet())
+    geometry = train(images_in(folder / "good"), folder / "model", "default", config)[0].recipes[0].geometry
+    inspector = Inspector(export(folder / "model", folder / "bundle", "fp32").folder)
+
+    tiling = Tiling(geometry, geometry.patch)
+    assert len(tiling.columns) > 1 < len(tiling.rows)
+    seam = [
+        round(spans[0][2] * geometry.patch * size[axis] / geometry.size[axis]) - 4
+        for axis, spans in enumerate((tiling.columns, tiling.rows))
+    ]
+    cell = geometry.patch * width / geometry.size[0]  # in source pixels
+    assert inspector.inspect(sheet()).verdict == "pass"
+    for x, y in (seam, (width - 8, height // 2)):
+        spotted = sheet()
+        spotted[y : y + 8, x : x + 8] = 40
+        result = inspector.inspect(spotted)
+        assert result.verdict == "reject", result
+        left, top, w, h = result.regions[0].box
+        assert left <= x + 4 <= left + w and top <= y + 4 <= top + h and max(w, h) < widest
+        heat = result.heatmap()
+        assert np.unravel_index(heat.argmax(), heat.shape) == pytest.approx((y + 4, x + 4), abs=cell)
+
+
+@pytest.mark.parametrize("size", [(4096, 3000), (8000, 2000)])
+@pytest.mark.slow
+def test_a_spot_is_found_in_the_largest_frames(tmp_path, tiny_yaml, size):
+    find_spots(tmp_path, size, load_config(file=tiny_yaml, patches=400, smallest_defect=8))
+
+
+def test_a_fixed_size_does_not_silently_override_the_smallest_defect(good_image):
+    with pytest.raises(NcedgeError, match="fixed input size"):
+        Survey([good_image]).geometry(load_config("nc-tfad", smallest_defect=8), 8)
+
+
+@pytest.mark.slow
+def test_the_default_preset_finds_a_spot(tmp_path, real_weights):
+    # ResNet-18 sees the spot from two patches away, so the region spans five patches of 28 pixels and a fringe.
+    find_spots(tmp_path, (1000, 900), load_config(smallest_defect=8, choose_branches=False), widest=6 * 28)
