@@ -75,6 +75,7 @@ def _describe_folder(folder: Path, json: bool) -> None:
         )
         for each in recipe["products"]:
             limit = f"{100 * each['false_reject']:g}% limit from {each['calibration_images']}"
+            limit = "limit set by hand" if each["limit_set_by_hand"] else limit
             rows.append(("product", f"{each['name']}: {each['images']} images, {limit}"))
     if "precision" in found:
         rows.append(("precision", "{precision}, batch {batch}".format_map(found)))

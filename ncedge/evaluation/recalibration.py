@@ -42,7 +42,12 @@ def recalibrate(
             scores = np.array([score for score, _ in found])
             _check_factor(product.name, factor := upper_limit(scores, rate))
             normal = baseline((measured for _, measured in found), scores / factor)
-            summary = {"calibration_images": len(found), "false_reject": rate, "baseline": normal}
+            summary = {
+                "calibration_images": len(found),
+                "false_reject": rate,
+                "baseline": normal,
+                "limit_set_by_hand": False,
+            }
             limits[product.name] = NewLimit(factor, product.model_copy(update=summary))
             changes.append(f"{product.name}: the limit is {factor:.2f} times what it was. {support(len(found), rate)}")
         if images and not limits:

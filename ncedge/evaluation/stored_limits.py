@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from safetensors.numpy import save
 from ncedge.errors import NcedgeError
 from ncedge.formats.bundle import role_in, training_notes, write_training_notes
 from ncedge.formats.products import Product
-from ncedge.formats.storage import drafting
+from ncedge.formats.storage import drafting, lock
+from ncedge.imaging.vitals import rescaled_baseline
 from ncedge.runtime.bundle import Bundle, Recipe
 from ncedge.runtime.probes import holds_a_reject
 
@@ -48,3 +50,14 @@ def _rescaled(recipe: Recipe, factors: np.ndarray) -> dict[str, dict[str, np.nda
     if held_a_reject and not holds_a_reject(probes):
         raise NcedgeError("nothing was changed: that limit would pass even the grossly damaged probe images")
     return {"state": state, "probes": probes}
+
+
+def set_limit(folder: Path, score: float, settings: dict[str, Any]) -> None:
+    """Make today's `score` the limit of every product."""
+    Bundle.open(folder)
+    with lock(folder):
+        bundle, limits = Bundle.open(folder), {}
+        for product in bundle.manifest.products:
+            update = {"limit_set_by_hand": True, "baseline": rescaled_baseline(product.baseline, score)}
+            limits[product.name] = NewLimit(score, product.model_copy(update=update))
+        store_limits(bundle, limits, settings)

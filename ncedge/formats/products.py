@@ -51,6 +51,7 @@ class Product(Schema):
     false_reject: float
     aspect: tuple[float, float]  # least and greatest width / height among its images
     baseline: Baseline
+    limit_set_by_hand: bool = False  # so that `false_reject` no longer describes it
     steady_counts: tuple[str, ...] = ()  # the things of which its good images all hold the same number
 
 

@@ -25,3 +25,9 @@ def baseline(measured: Iterable[tuple[float, float]], scores: np.ndarray) -> Bas
     centre, room = (np.median(values, 0), np.maximum(_DEVIATIONS * values.std(0), (_LEAST_EXPOSURE, _LEAST_FOCUS)))
     exposure, focus = np.c_[centre - room, centre + room].tolist()
     return Baseline(exposure=exposure, focus=focus, score=(0, (1 + float(np.median(scores))) / 2))
+
+
+def rescaled_baseline(normal: Baseline, factor: float) -> Baseline:
+    """The same ranges once the limit has been multiplied by `factor`."""
+    median = 2 * normal.score[1] - 1
+    return normal.model_copy(update={"score": (0, (1 + median / factor) / 2)})

@@ -40,3 +40,12 @@ def test_review_band_and_minimum_region_change_without_training(ncedge, own_bund
     assert ncedge("calibrate", own_bundle, "--min-region", largest + 1)[0] == 0
     assert Inspector(own_bundle, "cpu").inspect(speck).reason == f"no region reaches {largest + 1} pixels"
     assert Inspector(own_bundle, "cpu", min_region=largest).inspect(speck).verdict == "reject"
+
+
+def test_a_score_becomes_the_limit(ncedge, own_bundle, inspector, bad_image):
+    score = inspector.inspect(bad_image).score
+    for limit, expected in ((score / 2, ("reject", 2)), (2.5, ("pass", 0.8))):
+        assert ncedge("calibrate", own_bundle, "--limit", limit)[0] == 0
+        result = Inspector(own_bundle, "cpu").inspect(bad_image)
+        assert (result.verdict, round(result.score, 4)) == expected
+    assert "set by hand" in ncedge("info", own_bundle)[1]

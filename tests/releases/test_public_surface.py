@@ -36,7 +36,7 @@ COMMANDS = {
     "update": "--rollback --device --no-new-products",
     "export": "--output -o --target --precision --batch --standalone --force",
     "build": "--backend --precision",
-    "calibrate": "--false-reject --review --min-region --backend",
+    "calibrate": "--false-reject --limit --review --min-region --backend",
     "run": "--json --overlays --watch --frames --stall --backend --precision --review --min-region",
     "eval": "--json --report --backend --precision",
     "bench": "--json --runs --warmup --budget --pytorch --backend --precision",
