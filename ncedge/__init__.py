@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 from ncedge.errors import NcedgeError
 
 if TYPE_CHECKING:
-    from ncedge.interface import train
     from ncedge.interface.evaluating import Figures, evaluate
-    from ncedge.interface.learning import Model
+    from ncedge.interface.learning import Model, train
     from ncedge.runtime.inspector import Inspector
     from ncedge.runtime.result import Region, Result
     from ncedge.training.report import Report
