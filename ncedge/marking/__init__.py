@@ -1,0 +1,1 @@
+"""The page of `ncedge mark`, and the settings file that it edits."""

@@ -1,0 +1,47 @@
+// The shapes, the selection, and the history for Undo.
+const ONE_ONLY = ["region", "defect"];
+
+export class Editor {
+  selected;
+  draft; // the shape that is being drawn
+  #history = [];
+
+  constructor(shapes, onChange) {
+    Object.assign(this, { shapes, onChange });
+  }
+
+  get canUndo() {
+    return this.#history.length > 0;
+  }
+
+  /** Make the present shapes the next step of Undo. */
+  remember() {
+    this.#history.push(structuredClone(this.shapes));
+  }
+
+  /** Change the selection, the draft or the list of shapes. */
+  set(fields) {
+    Object.assign(this, fields);
+    this.onChange();
+  }
+
+  add(shape) {
+    this.remember();
+    const others = this.shapes.filter(({ kind }) => kind !== shape.kind || !ONE_ONLY.includes(kind));
+    this.set({ shapes: [...others, shape], selected: shape, draft: null });
+  }
+
+  update(shape, fields) {
+    Object.assign(shape, fields);
+    this.onChange();
+  }
+
+  remove(shape) {
+    this.remember();
+    this.set({ shapes: this.shapes.filter(other => other !== shape), selected: null });
+  }
+
+  undo() {
+    if (this.canUndo) this.set({ shapes: this.#history.pop(), selected: null, draft: null });
+  }
+}

@@ -1,0 +1,99 @@
+// The marking page: loading, flipping through the images, and saving.
+import { $, make } from "./dom.js";
+import { Editor } from "./editor.js";
+import { showList } from "./list.js";
+import { clamp, fromDrawing, mistakes, regionFits, toDrawing } from "./shapes.js";
+import { Stage } from "./stage.js";
+import { HINTS, chosenTool, listenToPointer } from "./tools.js";
+
+async function call(path, options) {
+  const response = await fetch(path, options).catch(() => {
+    throw new Error(`ncedge mark has stopped. Start it again with --port ${location.port}, and keep this page open.`);
+  });
+  if (!response.ok) throw new Error((await response.json()).detail);
+  return response;
+}
+
+const { file, images, frame, drawing } = await call("drawing").then(response => response.json(), error => {
+  $("problems").textContent = error.message;
+  throw error;
+});
+const stage = new Stage(frame), editor = new Editor(fromDrawing(drawing, frame), refresh);
+const failures = { image: "", save: "" };
+let saved = toDrawing(editor.shapes), status = `Nothing has changed. Save writes ${file}.`, position = 0;
+
+/** Only these are sent, so that the rest of the file stays as it is. */
+function changes() {
+  return Object.entries(toDrawing(editor.shapes)).filter(([key, value]) => JSON.stringify(value) !== JSON.stringify(saved[key]));
+}
+
+function refresh() {
+  const misfit = stage.image && !regionFits(editor.shapes, stage.size) && "The region does not fit in this image.";
+  $("problems").textContent = [failures.save, failures.image, misfit, ...mistakes(editor.shapes)].filter(Boolean).join("\n");
+  $("status").textContent = changes().length ? `There are changes that are not yet in ${file}.` : status;
+  $("undo").disabled = !editor.canUndo;
+  $("hint").textContent = HINTS[chosenTool()];
+  $("stage").classList.toggle("moving", chosenTool() === "move");
+  stage.draw(editor);
+  showList(editor, image => flipTo(images.indexOf(image)));
+}
+
+async function loadImage(index) {
+  const src = URL.createObjectURL(await (await call(`images/${index}`)).blob()), picture = make("img", { src });
+  await picture.decode();
+  return { src, size: [picture.naturalWidth, picture.naturalHeight] };
+}
+
+async function flipTo(wanted) {
+  const index = $("position").value = position = clamp(wanted, 0, images.length - 1);
+  const name = images[index].split("/").slice(-2).join("/");
+  const { src = "", size, error } = await loadImage(index).catch(error => ({ error }));
+  if (index !== position) return URL.revokeObjectURL(src);
+  URL.revokeObjectURL($("photo").href.baseVal);
+  stage.show(error ? null : images[index], src, size ?? stage.size);
+  failures.image = error && `${name}: ${error.message}`;
+  $("caption").textContent = `${index + 1} of ${images.length}: ${name}${size ? `, ${size.join("×")}` : ""}`;
+  refresh();
+}
+
+async function save() {
+  const sent = toDrawing(editor.shapes);
+  try {
+    if (mistakes(editor.shapes).length) throw new Error("mend this first.");
+    await call("drawing", { method: "PATCH", body: JSON.stringify(Object.fromEntries(changes())) });
+    [saved, status, failures.save] = [sent, `Saved. Train with --config ${file}`, ""];
+  } catch (error) {
+    failures.save = `Not saved: ${error.message}`;
+  }
+  refresh();
+}
+
+const KEYS = {
+  ArrowLeft: () => flipTo(position - 1),
+  ArrowRight: () => flipTo(position + 1),
+  Delete: () => editor.selected && editor.remove(editor.selected),
+  Escape: () => editor.set({ draft: null, selected: null }),
+  "Control+z": () => editor.undo(),
+  "Control+s": save,
+};
+onkeydown = event => {
+  const action = KEYS[(event.ctrlKey || event.metaKey ? "Control+" : "") + event.key];
+  if (!action || (event.target.matches("#list input") && action !== save)) return;
+  event.preventDefault();
+  action();
+};
+onbeforeunload = event => {
+  if (changes().length) event.preventDefault();
+};
+$("tools").onchange = () => editor.set({ draft: null });
+$("undo").onclick = () => editor.undo();
+$("save").onclick = save;
+$("previous").onclick = KEYS.ArrowLeft;
+$("next").onclick = KEYS.ArrowRight;
+$("position").max = images.length - 1;
+$("position").oninput = ({ target }) => flipTo(target.valueAsNumber);
+$("zoom-in").onclick = () => stage.zoomBy(1.5);
+$("zoom-out").onclick = () => stage.zoomBy(1 / 1.5);
+$("fit").onclick = () => stage.fit();
+listenToPointer(stage, editor);
+flipTo(0);

@@ -1,0 +1,158 @@
+"""Reading a drawing from a file for `--config`, and writing it back among the file's other settings."""
+
+import io
+import itertools
+import os
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedSeq
+
+from ncedge.branches.counting.settings import Concept, CountSettings
+from ncedge.errors import UsageError
+from ncedge.formats.products import Box
+from ncedge.formats.storage import Schema, write_whole
+from ncedge.formats.yaml_files import read_yaml
+from ncedge.marking.masks import Area, Mask, outlines_in
+from ncedge.models.settings import Location
+from ncedge.training.config_files import PRESETS
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Ignored(Schema):
+    areas: tuple[Area, ...] = ()
+    painted: bool = False  # the mask holds more than these areas
+
+
+class Drawing(Schema):
+    """What the page edits, in pixels of the upright images."""
+
+    roi: Box | None = None
+    smallest_defect: Annotated[float, Field(ge=1)] | None = None
+    ignored: Ignored = Ignored()
+    concepts: tuple[Concept, ...] = ()  # with absolute paths
+
+
+class _Counted(BaseModel):
+    concepts: tuple[Concept, ...] = ()
+
+
+class _Branches(BaseModel):
+    count: _Counted | None = None
+
+
+class _Stored(BaseModel):
+    """The keys that hold a drawing. The others are left for training to check, since they depend on the preset."""
+
+    roi: Box | None = None
+    smallest_defect: Annotated[float, Field(ge=1, allow_inf_nan=False)] | None = None
+    ignore: Location | None = None
+    branches: _Branches | None = None
+    encoders: dict[str, str | None] = {}
+
+
+def checked(schema: type[M], given: Any, origin: str = "") -> M:
+    try:
+        return schema.model_validate(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    keys = ".".join(map(str, problem["loc"]))
+    raise UsageError(f"{origin}{keys}: {problem['msg'].removeprefix('Value error, ')}")
+
+
+class SettingsFile:
+    """Each call reads the file anew, so that what an editor changed meanwhile is kept."""
+
+    def __init__(self, path: Path, shape: tuple[int, ...]) -> None:
+        """`shape` is the images' (height, width), which the mask takes."""
+        self.path, self.shape, self._folder = path, shape, path.parent.resolve()
+
+    def drawing(self) -> Drawing:
+        stored, mask = self._stored(), self.mask()
+        counted = (stored.branches and stored.branches.count) or _Counted()
+        return Drawing(
+            roi=stored.roi,
+            smallest_defect=stored.smallest_defect,
+            ignored=Ignored(areas=mask.areas, painted=bool(mask.painted.any())),
+            concepts=tuple(
+                each.model_copy(update={"image": each.image and os.path.normpath(self._folder / each.image)})
+                for each in counted.concepts
+            ),
+        )
+
+    def mask(self) -> Mask:
+        name = self._stored().ignore
+        return Mask.read(self._folder / name, self.shape) if name else Mask((), np.zeros(self.shape, bool))
+
+    def save(self, changes: Drawing) -> None:
+        """Write the fields that `changes` was given. The file's other keys and its comments stay."""
+        given, stored, yaml = changes.model_fields_set, self._stored(), YAML()
+        yaml.preserve_quotes, yaml.width = True, 4096
+        text = self.path.read_bytes() if self.path.exists() else b""
+        settings, output = yaml.load(text), io.BytesIO()
+        if settings is None:  # the file holds comments at most
+            settings = {}
+            output.write(text and text.rstrip() + b"\n")
+        if "concepts" in given:
+            self._set_concepts(settings, changes.concepts, stored)
+        values: dict[str, Any] = {}
+        if "roi" in given:
+            values["roi"] = changes.roi and _on_one_line(changes.roi)
+        if "smallest_defect" in given:
+            width = changes.smallest_defect
+            values["smallest_defect"] = int(width) if width and width.is_integer() else width
+        if "ignored" in given:
+            values["ignore"] = self._write_mask(changes.ignored, stored.ignore)
+        # A key that is no longer used becomes null: deleting it would take the comments below it along.
+        settings.update({key: value for key, value in values.items() if value or key in settings})
+        if settings:
+            yaml.dump(settings, output)
+        write_whole(self.path.resolve(), output.getvalue())
+
+    def _stored(self) -> _Stored:
+        return checked(_Stored, read_yaml(self.path) if self.path.exists() else {}, f"{self.path}: ")
+
+    def _set_concepts(self, settings: dict[str, Any], concepts: tuple[Concept, ...], stored: _Stored) -> None:
+        branches = settings["branches"] = settings.get("branches") or {}
+        if not concepts:
+            branches.pop("count", None)
+            return
+        encoders = read_yaml(PRESETS["default"])["encoders"] | stored.encoders
+        new = {"kind": "count", "encoder": next((name for name, source in encoders.items() if source), None)}
+        checked(CountSettings, new | {"concepts": concepts})
+        branches["count"] = branches.get("count") or new
+        branches["count"]["concepts"] = [
+            {"name": each.name, "image": self._relative(each.image), "box": _on_one_line(each.box)}
+            if each.image and each.box
+            else each.name
+            for each in concepts
+        ]
+
+    def _relative(self, image: str) -> str:
+        return Path(os.path.relpath(image, self._folder)).as_posix()
+
+    def _write_mask(self, ignored: Ignored, former: str | None) -> str | None:
+        """Returns the mask's name. A mask that `mark` did not draw for this file is never replaced."""
+        mask = Mask(ignored.areas, self.mask().painted & ignored.painted)
+        if not mask.pixels().any():
+            return None
+        if mask.pixels().all():
+            raise UsageError("the ignored areas cover the whole image")
+        suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+        name = next(
+            name
+            for name in (f"{self.path.stem}.ignore{suffix}.png" for suffix in suffixes)
+            if not (self._folder / name).exists() or (name == former and outlines_in(self._folder / name))
+        )
+        write_whole(self._folder / name, mask.png())
+        return name
+
+
+def _on_one_line(box: Box) -> CommentedSeq:
+    sequence = CommentedSeq(box)
+    sequence.fa.set_flow_style()
+    return sequence

@@ -1,0 +1,116 @@
+"""What `ncedge mark` does to the user's files, and whom it serves."""
+
+import shutil
+import threading
+
+import numpy as np
+import pytest
+
+from ncedge import NcedgeError
+from ncedge.imaging.decoding import read_mask, write_image
+from ncedge.marking.server import MarkingServer
+from ncedge.marking.settings_file import Drawing, SettingsFile
+from ncedge.training.config_files import load_config
+from tests.peers import Client
+
+SHAPE = (384, 512)
+AREA = {"box": (10, 20, 30, 40)}
+TYPED = """\
+# Für Linie 3
+seed: 010
+roi: [1, 2, 300, 200]  # the fixture
+false_reject: 1e-2
+branches:
+  set-cnn: null
+  count:
+    kind: count
+    encoder: vit
+    max_instances: 8
+    concepts:
+      - nut
+      - screw=images\\1.png:48,131,70,70
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    return SettingsFile(tmp_path / "part.yaml", SHAPE)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_other_settings_and_comments_are_kept(file, tmp_path, encoding):
+    file.path.write_text(TYPED, encoding, newline="\r\n")
+    before, drawing = load_config(file=file.path), file.drawing()
+    assert drawing.concepts[1].image == str(tmp_path / "images/1.png")
+    file.save(drawing.model_copy(update={"roi": (5, 6, 70, 80)}))
+    assert load_config(file=file.path) == before.model_copy(update={"roi": (5, 6, 70, 80)})
+    assert "# Für Linie 3" in file.path.read_text("utf-8") and "# the fixture" in file.path.read_text("utf-8")
+
+    file.save(Drawing(roi=None, concepts=()))
+    emptied = load_config(file=file.path)
+    assert (emptied.roi, emptied.seed, [*emptied.branches]) == (None, 10, [*before.branches][:-1])
+
+
+def test_the_file_can_move_with_its_images(file, tmp_path):
+    file.path.write_text("# nothing yet")
+    example = {"name": "null", "image": str(tmp_path / "a=b: c/1.png"), "box": (1, 2, 30, 40)}
+    file.save(Drawing(concepts=[example], ignored={"areas": [AREA]}))
+    moved = shutil.copytree(tmp_path, tmp_path / "moved")
+    config = load_config(file=moved / "part.yaml")
+    assert (config.ignore, file.path.read_text()[:14]) == (str(moved / "part.ignore.png"), "# nothing yet\n")
+    assert [(each.name, each.image) for each in config.branches["count"].concepts] == [
+        ("null", str(moved / "a=b: c/1.png"))
+    ]
+
+
+def test_a_painted_mask_is_added_to_and_never_replaced(file, tmp_path):
+    painted = np.zeros((192, 256), np.uint8)
+    painted[100:] = 255
+    write_image(own := tmp_path / "part.ignore.png", painted)
+    file.path.write_text(f"ignore: {own.name}")
+    original = own.read_bytes()
+    for _ in range(2):
+        file.save(Drawing(ignored={"areas": [AREA], "painted": True}))
+    assert file.drawing().ignored.model_dump() == {"areas": (AREA,), "painted": True}
+    assert read_mask(tmp_path / "part.ignore-2.png").sum() == 184 * 512 + 30 * 40
+    file.save(Drawing(ignored={"areas": [AREA], "painted": False}))
+    assert read_mask(tmp_path / "part.ignore-2.png").sum() == 30 * 40
+    assert own.read_bytes() == original and len(list(tmp_path.glob("*.png"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"ignored": {"areas": [{"box": (0, 0, 512, 384)}]}}, "cover the whole image"),
+        ({"concepts": ["screw", "screw"], "ignored": {"areas": [AREA]}}, "a name of its own"),
+    ],
+)
+def test_a_drawing_that_cannot_train_writes_nothing(file, tmp_path, changes, message):
+    with pytest.raises(NcedgeError, match=message):
+        file.save(Drawing(**changes))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("roi: [1, 2", "line 1"),
+        ("roi: 5", "part.yaml: roi"),
+        ("ignore: gone.png", "gone.png"),
+        ("a note", "key: value"),
+    ],
+)
+def test_a_file_that_cannot_be_edited_is_refused_at_once(ncedge, file, good_image, text, message):
+    file.path.write_text(text)
+    status, out, err = ncedge("mark", good_image, "-o", file.path, "--no-browser")
+    assert status and not out and message in err and file.path.read_text() == text
+
+
+def test_only_this_machines_own_page_is_served(file, good_image):
+    with MarkingServer([good_image], file.path, 0) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        ask = Client(None, server.server_port, None).ask
+        assert server.server_address[0] == "127.0.0.1" and ask("/images/0")[0] == 200
+        assert ask("/images/0", Host="other.example")[0] == ask("/drawing", Origin="http://other.example")[0] == 403
+        assert ask("/images/1")[0] == ask("/../server.py")[0] == 400
+        server.shutdown()
