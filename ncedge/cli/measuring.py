@@ -17,16 +17,22 @@ def eval_(
     bundle: BundlePath,
     dataset: Annotated[Path, Argument(metavar="DATASET", help="One product's labelled test images.")],
     json: Json = False,
-    report: Annotated[
-        Path | None, Option(metavar="FILE.html", help="Also write a page with charts and pictures.")
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write the sign-off report.")] = None,
+    previous: Annotated[
+        Path | None, Option(metavar="BUNDLE", help="Also list the images that this earlier bundle judges otherwise.")
     ] = None,
     backend: BackendName = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Measure accuracy on labelled images."""
-    summary = ncedge.evaluate(bundle, dataset, report=report, backend=backend, precision=precision).to_dict()
-    print_json(summary) if json else print_accuracy(summary)
-    raise typer.Exit(1 if summary["errors"] else 0)
+    figures = ncedge.evaluate(bundle, dataset, report=report, previous=previous, backend=backend, precision=precision)
+    if json:
+        print_json(figures.to_dict())
+    else:
+        print_accuracy(figures.to_dict())
+        if figures.previous:
+            _print_comparison(figures.previous)
+    raise typer.Exit(1 if figures.errors else 0)
 
 
 def print_accuracy(summary: dict[str, Any]) -> None:
@@ -44,6 +50,17 @@ def print_accuracy(summary: dict[str, Any]) -> None:
         print()
         defects = [(n, d["images"], d["escapes"], percent(d["image_auroc"])) for n, d in summary["defects"].items()]
         print_table([("defect", "images", "escapes", "image AUROC"), *defects])
+
+
+def _print_comparison(previous: dict[str, Any]) -> None:
+    counts = [(name.replace("_", " "), previous[name]) for name in ("false_rejects", "escapes", "reviews", "errors")]
+    print("\nThe previous bundle:")
+    print_table(counts[:2] + [(name, count) for name, count in counts[2:] if count])
+    print("\nThese verdicts changed:" if previous["changed"] else "\nNo verdict changed.")
+    if rows := [
+        [each[key] for key in ("label", "previous_verdict", "verdict", "source")] for each in previous["changed"]
+    ]:
+        print_table([("label", "before", "now", "image"), *rows])
 
 
 def bench(

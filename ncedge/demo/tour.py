@@ -11,7 +11,7 @@ from ncedge.demo.drawing import DEFECTS, EXAMPLES, draw_part
 from ncedge.errors import NcedgeError
 from ncedge.evaluation.accuracy import measure
 from ncedge.evaluation.latency import benchmark
-from ncedge.evaluation.report import write_report
+from ncedge.evaluation.report import SignOff
 from ncedge.export.exporter import export
 from ncedge.imaging.datasets import Sample, find_good_images, find_samples
 from ncedge.imaging.decoding import read_image, write_image
@@ -56,10 +56,11 @@ def run_demo(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     with closing(Pipeline(bundle)) as pipeline:
         log.info("4/5 ncedge run %s %s --overlays %s, and ncedge eval", bundle, data / "test", folder / "overlays")
         _leave_pictures(pipeline, samples, folder)
-        evaluation = measure(pipeline, samples)
+        sign_off = SignOff(pipeline)
+        evaluation = measure(pipeline, samples, sign_off.watch)
         log.info("5/5 ncedge bench %s", bundle)
         latency = benchmark(pipeline, [sample.path for sample in samples], runs=30, warmup=3)
-        write_report(folder / "report.html", evaluation, pipeline, data.name)
+        sign_off.write(folder / "report.html", evaluation)
     return evaluation.summary(), latency
 
 

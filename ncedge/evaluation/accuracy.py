@@ -1,7 +1,7 @@
 """How well a bundle sorts a labelled data set."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from ncedge.evaluation.metrics import PixelTally, Ranking
 from ncedge.imaging.datasets import Sample
 from ncedge.progress import progress
-from ncedge.runtime.pipeline import Pipeline
+from ncedge.runtime.pipeline import Inspection, Pipeline
 from ncedge.runtime.result import Result
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Evaluation:
         return Ranking.of(np.array([score for score, _ in pairs]), np.array([bad for _, bad in pairs], bool))
 
     def summary(self) -> dict[str, Any]:
-        """The record that `ncedge eval --json` prints. Metrics run from 0 to 1, and are None if undefined."""
+        """The figures that `ncedge eval --json` prints. Metrics run from 0 to 1, and are None if undefined."""
         good = [result.verdict for sample, result in self.scored if not sample.defect]
         bad = [(sample.defect, result.verdict) for sample, result in self.scored if sample.defect]
         false_rejects, escapes = good.count("reject"), sum(verdict == "pass" for _, verdict in bad)
@@ -64,12 +64,42 @@ class Evaluation:
             "branches": {name: {"image_auroc": self.ranking(branch=name).auroc()} for name in branches},
         }
 
+    def results(self) -> list[dict[str, Any]]:
+        return [result.to_dict() | {"label": _label(sample)} for sample, result in self.outcomes]
 
-def measure(pipeline: Pipeline, samples: Sequence[Sample]) -> Evaluation:
+    def compared_with(self, previous: "Evaluation") -> dict[str, Any]:
+        """How an earlier bundle did on the same images, and the images whose verdict is now another."""
+        summary = previous.summary()
+        changed = [
+            {
+                "source": now.source,
+                "label": _label(sample),
+                "verdict": now.verdict,
+                "score": now.score,
+                "previous_verdict": before.verdict,
+                "previous_score": before.score,
+            }
+            for (sample, now), (_, before) in zip(self.outcomes, previous.outcomes, strict=True)
+            if now.verdict != before.verdict
+        ]
+        return {name: summary[name] for name in ("false_rejects", "escapes", "reviews", "errors")} | {
+            "changed": changed
+        }
+
+
+def _label(sample: Sample) -> str:
+    return sample.defect or "good"
+
+
+def measure(
+    pipeline: Pipeline, samples: Sequence[Sample], watch: Callable[[Inspection], None] = lambda _: None
+) -> Evaluation:
+    """`watch` sees each inspection whole, since the evaluation keeps no heatmaps."""
     outcomes, tally = [], PixelTally()
     has_masks = any(sample.masks for sample in samples)
     for sample in progress(samples, "Evaluating"):
-        result = pipeline.inspect(sample.path).result
+        watch(inspection := pipeline.inspect(sample.path))
+        result = inspection.result
         if result.verdict == "error":
             log.warning("%s: %s", sample.path, result.reason)
         elif has_masks and (heatmap := result.heatmap()) is not None:

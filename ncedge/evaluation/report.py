@@ -1,94 +1,116 @@
-"""An evaluation as one HTML page that needs nothing else."""
+"""The sign-off report: one HTML file that needs nothing else."""
 
 import base64
-from importlib.resources import files
+import hashlib
+import os
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from ncedge import __version__
+from ncedge.calibration.confidence import rate_bounds
 from ncedge.evaluation.accuracy import Evaluation
-from ncedge.formats.storage import write_whole
+from ncedge.evaluation.report_limits import HIGHEST, LOWEST, UNIT, Steps, verdict_steps
+from ncedge.evaluation.report_pictures import HEAT_RANGE, Subject, draw_pictures, pack_heat
+from ncedge.formats.storage import digest, json_digest, write_whole
 from ncedge.imaging.datasets import Sample
-from ncedge.imaging.decoding import encode_image, read_image
-from ncedge.runtime.pipeline import Pipeline
+from ncedge.runtime.pipeline import Inspection, Pipeline
+from ncedge.runtime.result import Result
 
-_WORST = 6  # pictures of each class
-_BINS = 40
-_NARROWEST = (0.8, 1.25)  # scores that the axis always spans
-
-
-def write_report(path: Path, evaluation: Evaluation, pipeline: Pipeline, name: str) -> None:
-    ranked = sorted(evaluation.scored, key=lambda outcome: outcome[1].score or 0)
-    good, bad = ([(s, r.score) for s, r in ranked if bool(s.defect) == defective] for defective in (False, True))
-    environment = Environment(autoescape=True, undefined=StrictUndefined)
-    environment.filters["percent"] = lambda share: "n/a" if share is None else f"{100 * share:.1f}"
-    page = environment.from_string((files(__package__) / "report.html").read_text("utf-8")).render(
-        name=name,
-        engine=f"Bundle {pipeline.bundle.manifest.checksum[:12]}, {pipeline.backend}",
-        summary=evaluation.summary(),
-        charts=_charts(evaluation, *(np.array([score for _, score in group], float) for group in (good, bad))),
-        galleries={
-            "Defective parts with the lowest scores": [_picture(pipeline, s) for s, _ in bad[:_WORST]],
-            "Good parts with the highest scores": [_picture(pipeline, s) for s, _ in good[::-1][:_WORST]],
-        },
-        errors=[result for _, result in evaluation.outcomes if result.verdict == "error"],
-    )
-    write_whole(path, page.encode(errors="backslashreplace"))
+_PAGE = Path(__file__).with_name("report_page")
+_SCRIPTS = ("dom.js", "figures.js", "chart.js", "pictures.js", "main.js")  # joined into one, in this order
+_CLOSE_CALLS = 100  # the images nearest to the limit, which are the next to become mistakes
+_MISTAKE_WEIGHT, _CLOSE_WEIGHT = 12, 4  # claims on the pictures' budget; any other image has 1
 
 
-def _charts(evaluation: Evaluation, good: np.ndarray, bad: np.ndarray) -> list[dict[str, Any]]:
-    """Each chart's lines and ticks, in shares of its plot area. Scores lie on a logarithmic axis."""
-    scores = np.r_[good, bad, _NARROWEST].clip(0.05, 50)
-    low, high = np.log(scores.min() / 1.05), np.log(scores.max() * 1.05)
-    levels, shares = np.exp(np.linspace(low, high, 200)), np.linspace(0, 1, 200)
-    score_axis = {
-        "x_ticks": [f"{value:.2g}" for value in np.exp(np.linspace(low, high, 5))],
-        "limit": -low / (high - low),
-    }
-    percents = ["0", "25", "50", "75", "100"]
+class SignOff:
+    """Watches an evaluation, and then writes its report."""
 
-    counts = [np.histogram(np.log(group.clip(0.05, 50)), _BINS, (low, high))[0] for group in (good, bad)]
-    top = 4 * int(np.ceil(max(1, np.max(counts)) / 4))
-    steps = np.repeat(np.linspace(0, 1, _BINS + 1), 2)
-    charts = [
-        score_axis
-        | {
-            "title": "Scores",
-            "axes": ("score", "images"),
-            "y_ticks": [str(top * n // 4) for n in range(5)],
-            "lines": [
-                (label, _points(steps, np.r_[0, np.repeat(count / top, 2), 0]))
-                for label, count in zip(("good", "defective"), counts, strict=True)
-            ],
-        }
-    ]
-    if len(good) and len(bad):
-        rates = (good[:, None] > levels).mean(0), (bad[:, None] <= levels).mean(0)
-        trade = [
-            (label, _points(shares, rate)) for label, rate in zip(("false rejects", "escapes"), rates, strict=True)
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._steps: list[Steps] = []
+        self._heat: list[bytes | None] = []
+        self._previous: dict[str, Any] | None = None
+        self._earlier: list[Result] = []
+
+    def watch(self, inspection: Inspection) -> None:
+        findings = inspection.findings
+        self._steps.append(verdict_steps(findings, self._pipeline.rules) if findings else [(LOWEST, "error")])
+        self._heat.append(pack_heat(findings.anomaly) if findings else None)
+
+    def compare_with(self, pipeline: Pipeline, evaluation: Evaluation) -> None:
+        self._previous = {"pipeline": pipeline, "summary": evaluation.summary()}
+        self._earlier = [result for _, result in evaluation.outcomes]
+
+    def write(self, path: Path, evaluation: Evaluation) -> None:
+        samples, summary = [sample for sample, _ in evaluation.outcomes], evaluation.summary()
+        folder = Path(os.path.commonpath([sample.path.absolute().parent for sample in samples]))
+        groups = {summary["defective"], *Counter(sample.defect for sample, _ in evaluation.scored).values(), 0}
+        script = "\n".join((_PAGE / name).read_text("utf-8") for name in _SCRIPTS)
+        environment = Environment(loader=FileSystemLoader(_PAGE), autoescape=True, undefined=StrictUndefined)
+        environment.filters["percent"] = lambda share: "n/a" if share is None else f"{100 * share:.1f}"
+        page = environment.get_template("report.html").render(
+            release=__version__,
+            time=datetime.now().astimezone().isoformat(" ", "minutes"),
+            pipeline=self._pipeline,
+            previous=self._previous,
+            folder=folder,
+            fingerprint=_fingerprint(samples),
+            summary=summary,
+            roc=_roc(evaluation) if summary["image_auroc"] is not None else None,
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            data={
+                "images": self._images(evaluation, folder),
+                "bounds": {size: _bounds(size) for size in groups},
+                "limits": {"unit": UNIT, "lowest": LOWEST, "highest": HIGHEST},
+                "heatRange": HEAT_RANGE,
+                "bundle": shlex.quote(str(self._pipeline.bundle.folder.absolute())),
+            },
+        )
+        write_whole(path, page.encode(errors="backslashreplace"))
+
+    def _images(self, evaluation: Evaluation, folder: Path) -> list[dict[str, Any]]:
+        outcomes = evaluation.outcomes
+        earlier = self._earlier or [result for _, result in outcomes]
+        distances = np.array([abs((result.score or 0) - 1) for _, result in outcomes])
+        weights = np.where(distances.argsort().argsort() < _CLOSE_CALLS, _CLOSE_WEIGHT, 1)
+        for index, ((sample, result), before) in enumerate(zip(outcomes, earlier, strict=True)):
+            if result.verdict != ("reject" if sample.defect else "pass") or result.verdict != before.verdict:
+                weights[index] = _MISTAKE_WEIGHT
+        subjects = zip((sample for sample, _ in outcomes), self._heat, weights.tolist(), strict=True)
+        pictures = draw_pictures([Subject(*subject) for subject in subjects])
+        return [
+            {
+                "name": sample.path.absolute().relative_to(folder).as_posix(),
+                "defect": sample.defect,
+                "score": result.score,
+                "reason": result.reason,
+                "steps": steps,
+                "previous": before.verdict if self._previous else None,
+                "picture": picture,
+            }
+            for (sample, result), steps, before, picture in zip(outcomes, self._steps, earlier, pictures, strict=True)
         ]
-        charts.append(
-            score_axis | {"title": "Moving the limit", "axes": ("limit", "%"), "y_ticks": percents, "lines": trade}
-        )
-        roc = [("fused score", _points(*evaluation.ranking().roc()))]
-        axes = ("false rejects, %", "defects found, %")
-        charts.append(
-            {"title": "ROC", "axes": axes, "x_ticks": percents, "y_ticks": percents, "limit": None, "lines": roc}
-        )
-    return charts
 
 
-def _points(xs: np.ndarray, ys: np.ndarray) -> str:
-    return " ".join(f"{x:.4f},{1 - y:.4f}" for x, y in zip(xs, ys, strict=True))
+def _bounds(images: int) -> list[list[float]]:
+    """The confidence interval for each possible number of mistakes."""
+    return [[round(bound, 5) for bound in rate_bounds(mistakes, images)] for mistakes in range(images + 1)]
 
 
-def _picture(pipeline: Pipeline, sample: Sample) -> dict[str, Any]:
-    inspection = pipeline.inspect(sample.path)
-    jpeg = encode_image(inspection.overlay(read_image(sample.path), longest=420, banner=False), ".jpg")
-    return {
-        "name": f"{sample.path.parent.name}/{sample.path.name}",
-        "result": inspection.result,
-        "jpeg": base64.b64encode(jpeg).decode(),
-    }
+def _fingerprint(samples: Sequence[Sample]) -> str:
+    """Equal for the same images under the same labels, wherever they lie."""
+    readable = [sample for sample in samples if os.access(sample.path, os.R_OK)]
+    return json_digest(sorted((sample.defect or "", digest(sample.path)) for sample in readable))
+
+
+def _roc(evaluation: Evaluation) -> str:
+    """Points of a polyline, in percent from the top left."""
+    return " ".join(f"{100 * x:.2f},{100 - 100 * y:.2f}" for x, y in zip(*evaluation.ranking().roc(), strict=True))

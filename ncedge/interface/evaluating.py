@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ncedge.errors import plain_errors
+from ncedge.errors import UsageError, plain_errors
 from ncedge.evaluation.accuracy import measure
-from ncedge.evaluation.report import write_report
+from ncedge.evaluation.report import SignOff
 from ncedge.imaging.datasets import find_samples, labelled_samples
 from ncedge.interface.paths import FilePath, FilePaths, as_paths
+from ncedge.runtime.bundle import Bundle
 from ncedge.runtime.pipeline import Pipeline
 
 
@@ -35,6 +36,8 @@ class Figures:
     branches: dict[str, dict[str, Any]]  # by name: `image_auroc`
     backend: str
     precision: str
+    results: list[dict[str, Any]] = field(default_factory=list, repr=False)  # of each image, with its `label`
+    previous: dict[str, Any] | None = None  # the previous bundle's mistakes, and the verdicts that `changed`
 
     def to_dict(self) -> dict[str, Any]:
         """The record that `ncedge eval --json` prints."""
@@ -46,6 +49,7 @@ def evaluate(
     dataset: FilePath | Mapping[str, FilePaths],
     *,
     report: FilePath | None = None,
+    previous: FilePath | None = None,
     backend: str = "auto",
     precision: str = "auto",
 ) -> Figures:
@@ -54,21 +58,36 @@ def evaluate(
     Args:
         dataset: A folder in a layout that `ncedge eval` reads, or images by label, such as
             `{"good": "ok/", "crack": ["1.png", "2.png"]}`. Every label but `good` is a kind of defect.
-        report: Also write an HTML page with charts and pictures here.
+        report: Also write the sign-off report here, as one HTML file.
+        previous: An earlier bundle to compare with, on the same images.
 
     Raises:
         NcedgeError: The bundle cannot run, or there are no test images.
     """
     with plain_errors():
+        if report and Path(report).is_dir():
+            raise UsageError(f"{report} is a folder; name the report's file, such as report.html")
         if isinstance(dataset, Mapping):
-            name, samples = (
-                Path(bundle).name,
-                labelled_samples({label: as_paths(each) for label, each in dataset.items()}),
-            )
+            samples = labelled_samples({label: as_paths(each) for label, each in dataset.items()})
         else:
-            name, samples = Path(dataset).resolve().name, find_samples(Path(dataset))
+            samples = find_samples(Path(dataset))
+        if previous:
+            Bundle.open(Path(previous))  # a mistyped name fails before the long work
         with closing(Pipeline(Path(bundle), backend, precision)) as pipeline:
-            evaluation = measure(pipeline, samples)
-            if report:
-                write_report(Path(report), evaluation, pipeline, name)
-    return Figures(**evaluation.summary(), backend=pipeline.backend.name, precision=pipeline.backend.precision)
+            sign_off = SignOff(pipeline)
+            evaluation = measure(pipeline, samples, sign_off.watch) if report else measure(pipeline, samples)
+        comparison = None
+        if previous:
+            with closing(Pipeline(Path(previous), backend, precision)) as former:
+                before = measure(former, samples)
+            sign_off.compare_with(former, before)
+            comparison = evaluation.compared_with(before)
+        if report:
+            sign_off.write(Path(report), evaluation)
+    return Figures(
+        **evaluation.summary(),
+        backend=pipeline.backend.name,
+        precision=pipeline.backend.precision,
+        results=evaluation.results(),
+        previous=comparison,
+    )

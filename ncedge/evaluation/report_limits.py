@@ -1,0 +1,52 @@
+"""An image's verdict at every limit that the report offers, by the station's own rule."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+
+from ncedge.runtime.deciding import Rules, decide
+from ncedge.runtime.findings import Findings
+from ncedge.runtime.result import Verdict
+
+# Limits are counted in thousandths, over the range that `calibrate --limit` takes.
+UNIT, LOWEST, HIGHEST = 1000, 10, 100_000
+
+Steps = list[tuple[int, Verdict]]  # each verdict holds from its limit up to the next
+
+
+def verdict_at(findings: Findings, rules: Rules, limit: float) -> Verdict:
+    """The verdict after `calibrate --limit`, which divides the score and the map by that limit."""
+    rescaled = replace(findings, score=findings.score / limit, limit=findings.limit * limit)
+    if rules.min_region:  # no other rule reads the map
+        rescaled = replace(rescaled, unfiltered=replace(findings.unfiltered, values=findings.unfiltered.values / limit))
+    return decide(rescaled.evidence(rules), rules)
+
+
+def verdict_steps(findings: Findings, rules: Rules) -> Steps:
+    """A higher limit gives a milder verdict, except where it passes the peak of a speck that excused the score.
+
+    So the search starts on both sides of each score and peak, and bisects between those places.
+    """
+
+    @cache
+    def verdict(limit: int) -> Verdict:
+        return verdict_at(findings, rules, limit / UNIT)
+
+    def changes(low: int, high: int) -> Iterator[int]:
+        if verdict(low) == verdict(high):
+            return
+        if high == low + 1:
+            yield high
+            return
+        yield from changes(low, middle := (low + high) // 2)
+        yield from changes(middle, high)
+
+    levels = findings.score, float(findings.unfiltered.values.max())
+    turns = {
+        math.floor(UNIT * level / bar) + side for level in levels for bar in (1, rules.threshold) for side in (0, 1)
+    }
+    places = sorted({LOWEST, UNIT, HIGHEST} | {turn for turn in turns if LOWEST < turn < HIGHEST})
+    starts = [LOWEST, *(limit for low, high in pairwise(places) for limit in changes(low, high))]
+    return [(limit, verdict(limit)) for limit in starts]
