@@ -8,6 +8,8 @@ _MODULES_OF_EXTRA = {
     "train": ("torch", "timm", "transformers", "onnx", "onnxscript"),
     "cpu": ("onnxruntime",),
     "station": ("fastapi", "uvicorn", "pymodbus", "paho", "prometheus_client"),
+    "opcua": ("asyncua",),
+    "genicam": ("pypylon",),
     "rtx": ("tensorrt_rtx",),
 }
 

@@ -1,6 +1,9 @@
 """The commands of a station."""
 
+import sys
+import time
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -10,7 +13,8 @@ import typer
 from typer import Argument, Option
 
 from ncedge.cli.options import BackendName, BundlePath, Json, MinRegion, Precision, Review, Stall
-from ncedge.cli.output import plain, print_json
+from ncedge.cli.output import plain, print_json, print_table
+from ncedge.errors import UsageError, require
 from ncedge.progress import stderr
 
 if TYPE_CHECKING:
@@ -47,8 +51,11 @@ def run(
     from ncedge.runtime.pipeline import Pipeline
     from ncedge.sources.opening import open_source
     from ncedge.sources.running import OverlayFolder, inspect_sources
+    from ncedge.sources.settings import CameraSettings
 
-    opened = [open_source(name, watch, stall) for name in sources]
+    opened = [
+        open_source(CameraSettings(source=name or "."), stall, watch="all" if watch else None) for name in sources
+    ]
     pictures, verdicts = overlays and OverlayFolder(overlays, opened), Counter[str]()
     pipeline = Pipeline(bundle, backend, precision, review, min_region)
     with closing(pipeline), closing(inspect_sources(pipeline, opened)) as outcomes:
@@ -75,4 +82,62 @@ def _print_row(result: "Result") -> None:
     )
 
 
-COMMANDS = (build, run)
+def capture(
+    source: Annotated[str, Argument(metavar="SOURCE", help="A station file, or a source as for `run`.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder that the images are added to.")],
+    frames: Annotated[int, Option(min=1, help="Stop after this many parts.")] = 100,
+    every: Annotated[float, Option(min=0, metavar="S", help="The time between two frames of a camera.")] = 1.0,
+    ask: Annotated[bool, Option("--ask", help="Wait for the Enter key before each part.")] = False,
+    stall: Stall = 10.0,
+) -> None:
+    """Save training images exactly as a station would see them."""
+    from ncedge.sources import capturing
+    from ncedge.sources.opening import open_source
+    from ncedge.sources.settings import CameraSettings
+    from ncedge.station.settings import from_file
+
+    if Path(source).suffix.lower() in (".yaml", ".yml"):
+        described = {output / view: camera for view, camera in from_file(Path(source)).cameras.items() if camera.source}
+    else:
+        described = {output: CameraSettings(source=source or ".")}
+    if not described:
+        raise UsageError(f"{source} names no camera with a source")
+    sources = {  # a hardware trigger needs no request: each pulse is a part
+        folder: open_source(camera, stall, triggered=camera.software_triggered, watch="new", skip=output)
+        for folder, camera in described.items()
+    }
+    paced, saved = all(each.live for each in sources.values()), 0
+    try:
+        for paths in capturing.capture(sources, islice(_turns(ask, every if paced else 0), frames), stall):
+            saved += 1
+            print(*map(plain, paths), sep="\n", flush=True)
+    finally:
+        stderr.print(f"Parts saved in {output}: {saved}")
+
+
+def _turns(ask: bool, every_s: float) -> Iterator[None]:
+    while True:
+        if ask:
+            stderr.print("Put a good part in place and press Enter, or end with Ctrl+D.")
+            if not sys.stdin.readline():
+                return
+        began = time.monotonic()
+        yield
+        time.sleep(0 if ask else max(0, began + every_s - time.monotonic()))
+
+
+def cameras(json: Json = False) -> None:
+    """List the industrial cameras that are connected."""
+    require("genicam")
+    from ncedge.sources.genicam_device import Listing, list_cameras
+
+    found = list_cameras()
+    if json:
+        print_json([camera._asdict() for camera in found])
+    elif found:
+        print_table([Listing._fields, *found])
+    else:
+        stderr.print("No industrial camera was found.")
+
+
+COMMANDS = (build, run, capture, cameras)

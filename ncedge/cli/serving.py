@@ -5,22 +5,25 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from ncedge.cli.options import BackendName, MinRegion, Precision, Review, Stall
-from ncedge.errors import require
+from ncedge.cli.output import print_json
+from ncedge.errors import UsageError, require
 
 _DATA = Path("ncedge-station")
 
 
 def serve(
+    context: Context,
     bundles: Annotated[
-        list[Path], Argument(metavar="BUNDLE...", help="The first is in use until another is selected.")
+        list[Path],
+        Argument(metavar="BUNDLE...", help="The first is in use until another is selected. Or one station file."),
     ],
     host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     token: Annotated[str | None, Option(envvar="NCEDGE_TOKEN", help="What clients must present.")] = None,
-    source: Annotated[str | None, Option(help="A camera, stream, video or folder to watch.")] = None,
+    source: Annotated[list[str] | None, Option(help="A camera, stream, video or folder to watch.")] = None,
     stall: Stall = 3.0,
     data: Annotated[Path, Option(metavar="DIR", help="Where the record and rejects go.")] = _DATA,
     quota: Annotated[float, Option(min=0, metavar="MB", help="Disk space for rejected images.")] = 1000,
@@ -37,39 +40,57 @@ def serve(
     review: Review = None,
     min_region: MinRegion = None,
 ) -> None:
-    """Run a station: HTTP, an operator page, a camera, a PLC and a record."""
+    """Run a station: HTTP, an operator page, cameras, a PLC and a record."""
     require("station")
     import asyncio
 
-    from ncedge.runtime.pipeline import Pipeline
-    from ncedge.sources.opening import open_source
-    from ncedge.station import server
-    from ncedge.station.line import Station
+    from ncedge.station import server, settings
 
-    wiring = server.Wiring(
-        host=host,
-        port=port,
-        token=token,
-        max_upload_bytes=round(1e6 * max_upload),
-        queue=queue,
-        modbus=modbus,
-        timeout_s=timeout,
-        hold_s=hold,
-        mqtt=mqtt,
-    )
-    frames = open_source(source, watch=True, stall_s=stall, include_existing=False) if source else None
-    station = Station(
-        bundles, data, round(1e6 * quota), lambda bundle: Pipeline(bundle, backend, precision, review, min_region)
-    )
+    # Only what was given, so that a default does not take the place of a station file's key.
+    options = {
+        name: value
+        for name, value in context.params.items()
+        if name not in ("bundles", "source") and getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
+    }
+    if len(source or ()) > 1:
+        raise UsageError("--source takes one camera; describe several in a station file (see docs/station-file.md)")
+    if not any(path.is_file() or path.suffix.lower() in (".yaml", ".yml") for path in bundles if not path.is_dir()):
+        chosen = settings.from_bundles(bundles, source[0] if source else None, **options)
+    elif len(bundles) > 1 or source:
+        raise UsageError("a station file names its own bundles and cameras, so give it alone")
+    else:
+        chosen = settings.from_file(bundles[0], **options | ({"data": data.absolute()} if "data" in options else {}))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn passes it on once it has stopped
-    asyncio.run(server.serve(station, frames, wiring))
+    asyncio.run(server.serve(chosen))
 
 
-def record(data: Annotated[Path, Argument(metavar="[DIR]", help="The station's --data folder.")] = _DATA) -> None:
-    """Print a station's record of verdicts as CSV."""
-    from ncedge.formats.record import csv_blocks
+def record(
+    data: Annotated[Path, Argument(metavar="[DIR]", help="The station's --data folder.")] = _DATA,
+    serial: Annotated[str | None, Option(help="Only this serial number.")] = None,
+    since: Annotated[str | None, Option(metavar="TIME", help="Such as 2026-03-01 or 2026-03-01T06:00.")] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Only what came before this.")] = None,
+    product: Annotated[str | None, Option(help="Only this bundle or product.")] = None,
+    verdict: Annotated[list[str] | None, Option(help="Only this verdict. May be repeated.")] = None,
+    json: Annotated[bool, Option("--json", help="Print a line of JSON for each part, with every view.")] = False,
+) -> None:
+    """Print a station's record of verdicts as CSV, or search it."""
+    from pydantic import ValidationError
 
-    for block in csv_blocks(data):
+    from ncedge.formats.record import RecordedPart
+    from ncedge.formats.record_search import Search, blocks, csv_blocks
+
+    try:
+        search = Search(serial=serial, since=since, until=until, product=product, verdict=verdict or [])
+    except ValidationError as error:
+        problem = error.errors()[0]
+        message = problem["msg"].removeprefix("Value error, ")
+        raise UsageError(f"--{problem['loc'][0]}: {message}, not {problem['input']!r}") from None
+    if json:
+        for rows in blocks(data, search):
+            for row in rows:
+                print_json(RecordedPart.from_row(row).to_dict())
+        return
+    for block in csv_blocks(data, search):
         sys.stdout.buffer.write(block.encode())
 
 

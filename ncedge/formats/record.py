@@ -1,26 +1,122 @@
-"""A station's record: every verdict, in SQLite."""
+"""A station's record: every verdict, in SQLite. docs/record.md describes the table."""
 
-import csv
-import io
 import json
 import shutil
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ncedge.errors import NcedgeError
 
 DATABASE = "record.sqlite"
-FORMAT = 1
+FORMAT = 2
+ONLY_VIEW = "camera"  # the name of the view where no station file gives one
+
+Kind = Literal["part", "fault"]
+Mark = Literal["good", "defect"]
+
 _FULL_BYTES = 1 << 16  # free
-COLUMNS = ("number", "time", "bundle", "checksum", "source", "product", "verdict", "score", "reason")
+_BATCH = 200  # rows deleted at a time, so that no verdict waits long
+_FIRST_TABLE = """CREATE TABLE IF NOT EXISTS verdicts (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT, bundle TEXT, checksum TEXT, source TEXT,
+    product TEXT, verdict TEXT, score REAL, reason TEXT, result TEXT
+)"""
+_ADDED_IN_2 = {  # each column's type, and its value in older rows
+    "serial": ("TEXT", "NULL"),
+    "model": ("TEXT", "NULL"),
+    "limit": ("REAL", "NULL"),
+    "trigger": ("INTEGER", "NULL"),
+    "kind": ("TEXT", "'part'"),
+    "mark": ("TEXT", "NULL"),
+    "marked": ("TEXT", "NULL"),
+    "views": ("TEXT", "NULL"),
+}
+
+
+class RecordLost(NcedgeError):
+    """The file was deleted or replaced while it was open."""
+
+
+@dataclass(frozen=True)
+class RecordedView:
+    """What one camera saw of a part."""
+
+    name: str
+    checksum: str  # of the bundle
+    model: str | None  # the checksum of the model that the bundle came from
+    limit: float | None  # what the fused branches were divided by to give the score
+    result: dict[str, Any]  # as `run --json` prints it
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedPart:
+    number: int | None = None  # None if it is not in the record
+    time: str  # as `timestamp` gives it
+    bundle: str  # the name under which its product is selected
+    serial: str | None = None
+    trigger: int | None = None
+    kind: Kind = "part"  # a `fault` is news of the station, and no part
+    mark: Mark | None = None  # an operator's opinion, which never changes the verdict
+    marked: str | None = None  # when
+    result: dict[str, Any]  # of the worst view, unless a fault overruled it
+    views: tuple[RecordedView, ...]
+
+    @property
+    def verdict(self) -> str:
+        return self.result["verdict"]
+
+    @property
+    def worst(self) -> RecordedView:
+        """The view that decided."""
+        return max(self.views, key=lambda view: severity(view.result))
+
+    def to_dict(self) -> dict[str, Any]:
+        about = {name: value for name, value in vars(self).items() if name not in ("result", "views")}
+        return about | self.result | {"views": [vars(view) for view in self.views]}
+
+    @classmethod
+    def from_row(cls, row: sqlite3.Row) -> "RecordedPart":
+        result = json.loads(row["result"])
+        only = [{"name": ONLY_VIEW, "checksum": row["checksum"], "model": None, "limit": None}]
+        views = json.loads(row["views"]) if row["views"] else only
+        about = {
+            name: row[name] for name in ("number", "time", "bundle", "serial", "trigger", "kind", "mark", "marked")
+        }
+        return cls(**about, result=result, views=tuple(RecordedView(**{"result": result} | view) for view in views))
+
+    def to_row(self) -> dict[str, Any]:
+        # A view's result is left out where it is the part's.
+        views = [{key: value for key, value in vars(view).items() if value != self.result} for view in self.views]
+        row = {
+            **{name: getattr(self, name) for name in ("time", "bundle", "serial", "trigger", "kind")},
+            **{name: getattr(self.worst, name) for name in ("checksum", "model", "limit")},
+            **{name: self.result[name] for name in ("product", "verdict", "score", "reason")},
+            "source": self.result["source"] or "",
+            "result": json.dumps(self.result),
+            "views": json.dumps(views),
+        }
+        return {  # a file's name need not be valid text
+            name: value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+            for name, value in row.items()
+        }
+
+
+def severity(result: dict[str, Any]) -> tuple[int, float]:
+    return ("pass", "review", "reject", "error").index(result["verdict"]), result["score"] or 0
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    """A moment, by default the present, in UTC and ISO 8601. Such texts sort by time."""
+    return (moment or datetime.now(timezone.utc)).astimezone(timezone.utc).isoformat(timespec="milliseconds")
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     """SQLite names no file, and calls a full disk an I/O error."""
     try:
         yield
@@ -29,69 +125,112 @@ def _naming(path: Path) -> Iterator[None]:
         raise NcedgeError(f"{path}: {'the disk is full' if full else error}") from None
 
 
-def _connect(folder: Path, read_only: bool = False) -> sqlite3.Connection:
-    path = folder / DATABASE
-    if read_only and not path.is_file():
-        raise NcedgeError(f"{folder} holds no {DATABASE}")
-    with _naming(path):
-        # One caller at a time, but not always from the same thread.
-        database = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
-        found = database.execute("PRAGMA user_version").fetchone()[0]
+def _connect(path: Path) -> tuple[sqlite3.Connection, int]:
+    """A connection, for one caller at a time from any thread, and the file's format."""
+    database = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
+    database.row_factory = sqlite3.Row
+    found = database.execute("PRAGMA user_version").fetchone()[0]
     if found > FORMAT:
-        raise NcedgeError(f"{path} has format {found}, but this release reads format {FORMAT}; upgrade ncedge")
-    return database
+        raise NcedgeError(f"{path} has format {found}, but this release reads up to {FORMAT}; upgrade ncedge")
+    return database, found
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[sqlite3.Connection]:
+    """The record in today's format. An older file is left as it is, since an older station may be adding to it."""
+    if not (path := folder / DATABASE).is_file():
+        raise NcedgeError(f"{folder} holds no {DATABASE}")
+    with naming(path):
+        database, found = _connect(path)
+        try:
+            if found < 2:
+                added = ", ".join(f'{value} AS "{name}"' for name, (_, value) in _ADDED_IN_2.items())
+                database.execute(f"CREATE TEMP VIEW verdicts AS SELECT *, {added} FROM main.verdicts")
+            yield database
+        finally:
+            database.close()
 
 
 class Record:
-    def __init__(self, folder: Path) -> None:
-        self._database, self._path = _connect(folder), folder / DATABASE
-        # With a write-ahead log, a commit outlives the process at once and a power cut soon after.
-        with _naming(self._path):
-            self._database.executescript(
-                f"""
-            PRAGMA journal_mode = WAL;
-            PRAGMA synchronous = NORMAL;
-            PRAGMA user_version = {FORMAT};
-            CREATE TABLE IF NOT EXISTS verdicts (
-                number INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT, bundle TEXT, checksum TEXT, source TEXT,
-                product TEXT, verdict TEXT, score REAL, reason TEXT, result TEXT
-            );
-            """
-            )
+    """Writes the record, which it creates or migrates. Safe to call from several threads."""
 
-    def add(self, result: dict[str, Any], bundle: str, checksum: str) -> int:
-        """Commit a result, as `run --json` prints it, and return its number."""
-        now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
-        source = (result["source"] or "").encode(errors="backslashreplace").decode()
-        values = (now, bundle, checksum, source, *(result[key] for key in ("product", "verdict", "score", "reason")))
-        with _naming(self._path):
-            cursor = self._database.execute(
-                "INSERT INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*values, json.dumps(result))
-            )
-        return cursor.lastrowid or 0
+    def __init__(self, folder: Path, numbers_used: int = 0) -> None:
+        """New numbers start above `numbers_used`, even if the record that gave those is gone."""
+        self._path, self._lock = folder / DATABASE, threading.Lock()
+        with naming(self._path):
+            self._database, found = _connect(self._path)
+            # With a write-ahead log, a commit outlives the process at once and a power cut soon after.
+            self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            if found < FORMAT:
+                self._migrate()
+            (given,) = self._database.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()
+        self.last_number: int = max(given, numbers_used)
+        self.missing = range(given + 1, numbers_used + 1)  # numbers that were given, and are not in this file
+        self._files = self._identities()
 
-    def bundle_of(self, number: int) -> str:
-        row = self._database.execute("SELECT bundle FROM verdicts WHERE number = ?", (number,)).fetchone()
-        return row[0] if row else "unknown"
+    def _migrate(self) -> None:
+        """All or nothing."""
+        steps = [
+            _FIRST_TABLE,
+            *(f'ALTER TABLE verdicts ADD "{name}" {kind} DEFAULT {old}' for name, (kind, old) in _ADDED_IN_2.items()),
+            *(f"CREATE INDEX by_{column} ON verdicts ({column})" for column in ("serial", "time", "verdict")),
+            f"PRAGMA user_version = {FORMAT}",
+        ]
+        with self._database:
+            self._database.executescript(f"BEGIN IMMEDIATE; {'; '.join(steps)}; COMMIT")
+
+    def _identities(self) -> list[int]:
+        return [path.stat().st_ino for path in (self._path, self._path.with_name(f"{DATABASE}-wal"))]
+
+    def check(self) -> None:
+        """SQLite goes on writing to a deleted file without complaint."""
+        try:
+            intact = self._identities() == self._files
+        except OSError:
+            intact = False
+        if not intact:
+            raise RecordLost(f"{self._path} was deleted or replaced")
+
+    def add(self, part: RecordedPart) -> RecordedPart:
+        """Commit a part, and return it with its number."""
+        row = part.to_row()
+        names = ", ".join(f'"{name}"' for name in row)
+        with self._lock, naming(self._path):
+            number = self.last_number + 1
+            self._database.execute(
+                f"INSERT INTO verdicts (number, {names}) VALUES (?{', ?' * len(row)})", (number, *row.values())
+            )
+            self.last_number = number
+        self.check()
+        return replace(part, number=number)
+
+    def mark(self, number: int, mark: Mark | None) -> bool:
+        """Store an operator's opinion of a part, or with None withdraw it. False if there is no such part."""
+        self.check()
+        query = "UPDATE verdicts SET mark = ?, marked = ? WHERE number = ? AND kind = 'part'"
+        return self._change(query, mark, mark and timestamp(), number) > 0
+
+    def prune(self, before: datetime | None, max_bytes: float | None) -> bool:
+        """Delete a few of the rows that are too old, or the oldest of too many. False if there were none."""
+        delete = f"DELETE FROM verdicts WHERE number IN (SELECT number FROM verdicts {{}} LIMIT {_BATCH})"
+        if before and self._change(delete.format("WHERE time < ?"), timestamp(before)):
+            return True
+        if max_bytes is None or self._used_bytes() <= max_bytes:
+            return False
+        return self._change(delete.format("WHERE number < ? ORDER BY number"), self.last_number) > 0
+
+    def _used_bytes(self) -> int:
+        """The file does not shrink, but new rows take the pages of deleted ones."""
+        pages = "pragma_page_count(), pragma_freelist_count(), pragma_page_size()"
+        with self._lock, naming(self._path):
+            return self._database.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pages}").fetchone()[
+                0
+            ]
+
+    def _change(self, query: str, *values: object) -> int:
+        with self._lock, naming(self._path):
+            return self._database.execute(query, values).rowcount
 
     def close(self) -> None:
-        self._database.close()
-
-
-def csv_blocks(folder: Path) -> Iterator[str]:
-    """The record as CSV, a thousand rows at a time, while a station may be adding to it."""
-    with closing(_connect(folder, read_only=True)) as database, _naming(folder / DATABASE):
-        query = f"SELECT {', '.join(COLUMNS)} FROM verdicts WHERE number > ? ORDER BY number LIMIT 1000"
-        rows, last = [COLUMNS], 0
-        yield "\ufeff"  # without it, Excel misreads accents
-        while rows:
-            csv.writer(text := io.StringIO()).writerows([map(_as_text, row) for row in rows])
-            yield text.getvalue()
-            if rows := database.execute(query, (last,)).fetchall():
-                last = int(rows[-1][0])
-
-
-def _as_text(cell: object) -> object:
-    """Keep a spreadsheet from running a name as a formula."""
-    is_formula = isinstance(cell, str) and (cell.lstrip().startswith(("=", "+", "-", "@")) or cell[:1] in ("\t", "\r"))
-    return f"'{cell}" if is_formula else cell
+        with self._lock:
+            self._database.close()

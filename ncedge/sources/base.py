@@ -1,7 +1,9 @@
 """What every source offers."""
 
+import math
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,20 +13,29 @@ import numpy as np
 from ncedge.imaging.decoding import decode_image, encode_image, read_bytes
 from ncedge.runtime.pipeline import Pipeline, Prepared
 
+UNKNOWN = -math.inf  # the time of a frame that could be of any age
+_QUEUE = 8  # frames
+
 
 @dataclass(frozen=True)
 class Frame:
-    """An image, or the fault that stands in its place. With neither, it says that a fault is over."""
+    """An image, or the fault that stands in its place. With neither, it says that an outage is over."""
 
     source: str
     image: Path | bytes | np.ndarray | None = None
     fault: str | None = None
     taken: float = field(default_factory=time.monotonic)  # no earlier than this
+    outage: bool = False  # the fault is the source's, and not one picture's
+    file: bytes | None = None  # that `image` was decoded from
+
+    @property
+    def is_sign_of_life(self) -> bool:
+        return self.image is None and not self.fault
 
     def data(self) -> bytes:
         """The image as a file."""
         if isinstance(self.image, np.ndarray):
-            return encode_image(self.image, ".png")
+            return self.file or encode_image(self.image, ".png")
         return read_bytes(self.image) if isinstance(self.image, Path) else self.image or b""
 
     def pixels(self) -> np.ndarray:
@@ -40,7 +51,8 @@ class Frame:
 class Source:
     """Iterates over frames until it ends or is closed."""
 
-    live = False
+    live = False  # it shows what is before it now, so a frame that nobody is ready for may be dropped
+    triggered = False  # its frames are of no use but to answer a trigger
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -50,5 +62,77 @@ class Source:
     def __iter__(self) -> Iterator[Frame]:
         raise NotImplementedError
 
+    def request(self, deadline: float) -> None:
+        """A trigger has come, and wants a frame by this time. Returns at once."""
+
+    def passed_over_since(self, moment: float) -> int:
+        """How many images came after this Unix time and before the source was opened."""
+        return 0
+
     def close(self) -> None:
         self._closed.set()
+
+
+class Feed(Source):
+    """A source with a thread of its own, so that it notes when frames come even while one is being inspected."""
+
+    def __init__(self, name: str, stall_s: float) -> None:
+        super().__init__(name)
+        self._stall_s = stall_s
+        self._waiting: deque[Frame] = deque()
+        self._changed = threading.Condition()
+        self._crash: BaseException | None = None
+
+    def _produce(self) -> None:
+        """Call `_put` with each frame, until the source is closed."""
+        raise NotImplementedError
+
+    def _silence(self) -> str | None:
+        """What is wrong when no frame has come for `stall_s`, if anything is."""
+        raise NotImplementedError
+
+    def _put(self, frame: Frame) -> None:
+        with self._changed:
+            if self.live and self._waiting and self._waiting[-1].image is not None and frame.image is not None:
+                self._waiting.pop()
+                self.dropped += 1
+            self._changed.wait_for(lambda: len(self._waiting) < _QUEUE or self._closed.is_set())
+            self._waiting.append(frame)
+            self._changed.notify_all()
+
+    def _outage(self, reason: str) -> Frame:
+        return Frame(self.name, fault=reason, taken=UNKNOWN, outage=True)
+
+    def _run(self) -> None:
+        try:
+            self._produce()
+        except BaseException as error:
+            self._crash = error
+            self.close()
+
+    def __iter__(self) -> Iterator[Frame]:
+        producer = threading.Thread(target=self._run, daemon=True)
+        producer.start()
+        silent = False
+        try:
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._waiting or self._closed.is_set(), self._stall_s)
+                    frame = self._waiting.popleft() if self._waiting else None
+                    self._changed.notify_all()
+                if self._closed.is_set():
+                    break
+                reason = None if frame else self._silence()
+                if frame or reason or silent:
+                    yield frame or (self._outage(reason) if reason else Frame(self.name))
+                silent = bool(reason)
+            if self._crash:
+                raise self._crash
+        finally:
+            self.close()
+            producer.join(self._stall_s)  # OpenCV aborts the process if it ends inside a read
+
+    def close(self) -> None:
+        super().close()
+        with self._changed:
+            self._changed.notify_all()

@@ -1,80 +1,76 @@
-"""USB cameras, network streams and GStreamer pipelines."""
+"""Cameras that run freely: USB cameras, network streams and GStreamer pipelines."""
 
 import re
-import threading
 import time
-from collections.abc import Iterator
+from contextlib import closing
 from itertools import count
-from typing import Any
 
 import cv2
 import numpy as np
 
 from ncedge.errors import NcedgeError
-from ncedge.sources.base import Frame, Source
+from ncedge.sources.base import UNKNOWN, Feed, Frame
+from ncedge.sources.pace import Pace
+from ncedge.sources.settings import CameraSettings
+from ncedge.sources.video_input import Pictures, read_device, read_stream
 
 _RETRY_S = 0.5
 
 
-class Camera(Source):
-    """The newest frame of a USB camera, stream or GStreamer pipeline. It reconnects by itself.
+class Camera(Feed):
+    """Gives its newest frame, and reconnects by itself. When `triggered`, it gives only frames of a known age.
 
     A sensor's noise makes every frame differ, so one that repeats the last is frozen and does not count.
     """
 
     live = True
 
-    def __init__(self, address: str, stall_s: float) -> None:
-        super().__init__(re.sub(r"//[^/ ]*@", "//", address))  # without a password
-        self._address, self._stall_s = address, stall_s
-        self._newest: Frame | None = None
-        self._arrived = threading.Condition()
-        if " ! " in address and not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
+    def __init__(self, settings: CameraSettings, stall_s: float, triggered: bool = False) -> None:
+        self._settings, self._address, self.triggered = settings, str(settings.source), triggered
+        super().__init__(re.sub(r"//[^/ ]*@", "//", self._address), stall_s)  # without a password
+        self._numbers, self._last, self._size = count(), np.empty(0), settings.size
+        self._trouble = ""
+        if " ! " in self._address and not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
             raise NcedgeError("this OpenCV has no GStreamer; use JetPack's or your distribution's build")
 
-    def _open(self) -> Any:
-        if self._address.isdecimal():
-            return cv2.VideoCapture(int(self._address))
+    def _connect(self) -> Pictures:
         if "://" in self._address and " ! " not in self._address:
-            patience = round(1000 * max(self._stall_s, 2))
-            timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 5 * patience, cv2.CAP_PROP_READ_TIMEOUT_MSEC, patience]
-            return cv2.VideoCapture(self._address, cv2.CAP_ANY, timeouts)
-        return cv2.VideoCapture(self._address, cv2.CAP_GSTREAMER if " ! " in self._address else cv2.CAP_ANY)
+            return read_stream(self._address, max(self._stall_s, 2))
+        return read_device(self._settings)
 
-    def _read_forever(self) -> None:
-        numbers, last = count(), np.empty(0)
+    def _produce(self) -> None:
         while not self._closed.is_set():
-            capture = self._open()
-            while not self._closed.is_set():
-                asked = time.monotonic()
-                read, pixels = capture.read()
-                if not read:
-                    break
-                if np.array_equal(pixels, last):
-                    continue
-                last = pixels
-                with self._arrived:
-                    self.dropped += self._newest is not None
-                    self._newest = Frame(f"{self.name}#{next(numbers)}", pixels, taken=asked)
-                    self._arrived.notify()
-            capture.release()
+            try:
+                with closing(self._connect()) as pictures:
+                    self._read(pictures)
+            except NcedgeError as error:
+                self._trouble = str(error)
             self._closed.wait(_RETRY_S)
 
-    def __iter__(self) -> Iterator[Frame]:
-        reader = threading.Thread(target=self._read_forever, daemon=True)
-        reader.start()
-        try:
-            while not self._closed.is_set():
-                with self._arrived:
-                    self._arrived.wait_for(lambda: self._newest or self._closed.is_set(), self._stall_s)
-                    frame, self._newest = self._newest, None
-                if not self._closed.is_set():
-                    yield frame or Frame(self.name, fault=f"no new frame from {self.name} for {self._stall_s:g} s")
-        finally:
-            self.close()
-            reader.join(self._stall_s)  # OpenCV aborts the process if it ends inside a read
+    def _read(self, pictures: Pictures) -> None:
+        pace = Pace()
+        for pixels, stamp in pictures:
+            taken = pace.taken(time.monotonic(), stamp) - self._settings.delay
+            if self._closed.is_set():
+                return
+            if pace.behind_s > self._stall_s:
+                raise NcedgeError("it has fallen behind")
+            self._trouble = self._flaw(pixels) or (
+                "it is not keeping up" if self.triggered and taken == UNKNOWN else ""
+            )
+            self._last = pixels
+            if not self._trouble:
+                self._put(Frame(f"{self.name}#{next(self._numbers)}", pixels, taken=taken))
+        self._trouble = "the connection has ended"
 
-    def close(self) -> None:
-        super().close()
-        with self._arrived:
-            self._arrived.notify()
+    def _flaw(self, pixels: np.ndarray) -> str | None:
+        size = pixels.shape[1], pixels.shape[0]
+        self._size = self._size or size
+        if size != self._size:
+            return "its size is {}×{}, and should be {}×{}".format(*size, *self._size)
+        # Most frames differ in their first row already.
+        frozen = np.array_equal(pixels[:1], self._last[:1]) and np.array_equal(pixels, self._last)
+        return "its picture is frozen" if frozen else None
+
+    def _silence(self) -> str:
+        return f"no new frame from {self.name} for {self._stall_s:g} s{self._trouble and f': {self._trouble}'}"

@@ -33,6 +33,6 @@ class Video(Source):
                 yield Frame(f"{self.name}#{number}", pixels)
             # Some containers only estimate their length.
             if not self._closed.is_set() and (number == 0 or number < 0.95 * promised - 1):
-                yield Frame(self.name, fault=f"the video is damaged or truncated after {number} frames")
+                yield Frame(self.name, fault=f"the video is damaged or truncated after {number} frames", outage=True)
         finally:
             capture.release()

@@ -3,21 +3,48 @@
 import os
 import re
 from pathlib import Path
+from typing import Literal
 
+from ncedge.errors import require
 from ncedge.sources.base import Source
-from ncedge.sources.camera import Camera
 from ncedge.sources.files import Files, Video
+from ncedge.sources.settings import GENICAM, USB, CameraSettings
 from ncedge.sources.watched import WatchedFolder
 
 VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".webm"}
-_LIVE = re.compile(r"\d+|/dev/(video|v4l/).+|(rtsps?|https?)://.+|.+ ! .+", re.DOTALL)
+_DEVICE = re.compile(rf"{USB.pattern}|(rtsps?|https?)://.+|.+ ! .+|{GENICAM}.+", re.DOTALL)
 
 
-def open_source(name: str, watch: bool = False, stall_s: float = 3.0, include_existing: bool = True) -> Source:
-    """A source by what it looks like. A file or folder of that name comes first."""
+def is_device(name: str) -> bool:
+    return bool(_DEVICE.fullmatch(name))
+
+
+def open_source(
+    settings: CameraSettings,
+    stall_s: float = 3.0,
+    *,
+    triggered: bool = False,
+    watch: Literal["all", "new"] | None = None,
+    skip: Path | None = None,
+) -> Source:
+    """A source by what its name looks like. A file or folder of that name comes first.
+
+    Args:
+        triggered: Frames are wanted only after `request`.
+        watch: Keep watching a folder, for all its images or for those that come from now on.
+        skip: A folder within a watched one that is not watched.
+    """
+    name = str(settings.source)
     path = Path(name)
-    if _LIVE.fullmatch(name) and not (os.path.isfile(name) or os.path.isdir(name)):  # noqa: PTH112, PTH113
-        return Camera(name, stall_s)
+    if is_device(name) and not (os.path.isfile(name) or os.path.isdir(name)):  # noqa: PTH112, PTH113
+        if name.startswith(GENICAM):
+            require("genicam")
+            from ncedge.sources.industrial import IndustrialCamera
+
+            return IndustrialCamera(settings, stall_s, triggered)
+        from ncedge.sources.camera import Camera
+
+        return Camera(settings, stall_s, triggered)
     if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file():
         return Video(name)
-    return WatchedFolder(path, stall_s, include_existing) if watch else Files(path)
+    return WatchedFolder(path, stall_s, watch == "all", skip, settings.delay) if watch else Files(path)

@@ -24,7 +24,7 @@ def inspect_sources(pipeline: Pipeline, sources: Sequence[Source]) -> Outcomes:
                 yield from _reading_ahead(pipeline, iter(source))
                 continue
             for frame in source:  # reading ahead of a camera would only make its frames older
-                if frame.image is not None or frame.fault:
+                if not frame.is_sign_of_life:
                     yield frame, pipeline.finish([frame.prepared(pipeline)])[0]
 
 
@@ -46,7 +46,7 @@ class OverlayFolder:
     """Overlays laid out like their sources, so that equal names in different folders stay apart."""
 
     def __init__(self, folder: Path, sources: Sequence[Source]) -> None:
-        paths = [Path(source.name).resolve() for source in sources if not source.live]
+        paths = [Path(source.name).resolve() for source in sources if os.path.exists(source.name)]  # noqa: PTH110
         self._folder = folder
         self._root = os.path.commonpath([p if p.is_dir() else p.parent for p in paths]) if paths else ""
         for path in paths:

@@ -1,71 +1,125 @@
 """A folder into which a camera writes its files."""
 
-import math
 import time
-from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 from ncedge.errors import ImageError, NcedgeError, describe
 from ncedge.imaging.decoding import decode_image, read_bytes
-from ncedge.imaging.folders import images_in
-from ncedge.sources.base import Frame, Source
+from ncedge.imaging.folders import is_image_name
+from ncedge.sources.arrivals import Arrival, Arrivals
+from ncedge.sources.base import UNKNOWN, Feed, Frame
+from ncedge.sources.shared_folder import SharedArrivals, needs_listing
 
-_POLL_S = 0.1
+_RETRY_S = 0.5
 
 
-class WatchedFolder(Source):
-    """Each file that appears or changes, once it has stopped changing and decodes.
+class WatchedFolder(Feed):
+    """Each image that appears or changes, once it is finished. One that is not within `stall_s` becomes a fault."""
 
-    One that does not decode gets `patience_s` to be finished, and is then handed on to be an error.
-    """
-
-    def __init__(self, folder: Path, patience_s: float, include_existing: bool) -> None:
-        super().__init__(str(folder))
+    def __init__(
+        self, folder: Path, stall_s: float, include_existing: bool, skip: Path | None = None, delay_s: float = 0
+    ) -> None:
+        super().__init__(str(folder), stall_s)
         if not folder.is_dir():
             raise NcedgeError(f"{folder}: no such folder")
-        self._folder, self._patience_s = folder, patience_s
-        self._done = {} if include_existing else self._versions()
+        if skip and folder.resolve().is_relative_to(skip.resolve()):
+            raise NcedgeError(f"{folder} cannot be watched, because {skip} is where its images are written")
+        self._arrivals, self._delay_s = _arrivals_in(folder, skip), delay_s
+        self._looked = time.monotonic()
+        self._trouble: str | None = None
+        self._newest = 0.0  # the last change to an image that was dealt with, by the folder's clock
+        self._existing = self._start(include_existing)
 
-    def _versions(self) -> dict[Path, tuple[int, int]]:
-        versions = {}
-        for path in images_in(self._folder):
-            try:
-                status = path.stat()
-            except FileNotFoundError:
-                continue
-            versions[path] = (status.st_mtime_ns, status.st_size)
-        return versions
+    def _start(self, read_unseen: bool) -> list[float]:
+        """Returns the time of each image's last change. Nothing is known of the age of those that are there."""
+        files = self._arrivals.start()
+        changes = {name: status.st_ctime for name, status in files.items() if is_image_name(Path(name))}
+        unseen = [name for name, changed in changes.items() if read_unseen and changed > self._newest]
+        with self._arrivals.lock:
+            unseen += [str(path) for path in self._arrivals.images if str(path) in files]
+            self._arrivals.images.clear()
+            for name in sorted(unseen, key=lambda name: (files[name].st_mtime_ns, name)):
+                self._arrivals.note(Path(name), UNKNOWN)
+        self._newest = max(changes.values(), default=self._newest)
+        return list(changes.values())
 
-    def __iter__(self) -> Iterator[Frame]:
-        noticed: dict[tuple[Path, tuple[int, int]], tuple[float, float]] = {}  # when each was absent, and first seen
-        lost, last_look = False, -math.inf
-        while not self._closed.wait(_POLL_S):
-            look = time.monotonic()
-            try:
-                versions = self._versions()
-            except OSError as error:
-                yield Frame(self.name, fault=describe(error))
-                self._closed.wait(self._patience_s)
-                lost = True
-                continue
-            if lost:
-                yield Frame(self.name)
-                lost = False
-            now = time.monotonic()
-            self._done = {path: version for path, version in self._done.items() if path in versions}
-            fresh = versions.items() - self._done.items()
-            noticed, last_look = {item: noticed.get(item, (last_look, now)) for item in fresh}, look
-            for path, version in sorted(noticed, key=lambda item: item[::-1]):
-                absent, seen = noticed[path, version]
-                if seen < now and (frame := self._read(path, version, absent, seen)):
-                    self._done[path] = version
-                    yield frame
+    def passed_over_since(self, moment: float) -> int:
+        return sum(changed > moment for changed in self._existing)
 
-    def _read(self, path: Path, version: tuple[int, int], absent: float, seen: float) -> Frame | None:
-        written = time.monotonic() - (time.time() - version[0] / 1e9)
-        taken = written if absent <= written <= seen else absent  # another machine's clock may have stamped it
+    def request(self, deadline: float) -> None:
+        self._arrivals.hurry()
+
+    def _produce(self) -> None:
+        with closing(self._arrivals):
+            while not self._closed.is_set():
+                try:
+                    if self._trouble:
+                        self._start(read_unseen=True)
+                        self._trouble = None
+                        self._put(Frame(self.name))
+                    self._arrivals.look()
+                    self._looked = time.monotonic()
+                    self._hand_on()
+                    self._arrivals.wait()
+                except OSError as error:
+                    former, self._trouble = self._trouble, describe(error)
+                    if not former:
+                        self._put(self._outage(self._trouble))
+                    self._closed.wait(_RETRY_S)
+
+    def _hand_on(self) -> None:
+        arrivals = self._arrivals
+        with arrivals.lock:
+            waiting = list(arrivals.images.items())
+        for path, arrival in waiting:
+            if self._closed.is_set():
+                return
+            frame = None if arrival.writing or arrival.flaw else self._read(path, arrival)
+            with arrivals.lock:
+                overdue = arrivals.images.get(path) is arrival and time.monotonic() - arrival.changed > self._stall_s
+                if not frame and overdue:
+                    arrivals.set_aside(path, arrival)  # if it is finished later, it is still as old as it is
+                    frame = Frame(str(path), fault=arrival.flaw or "the file was never finished", taken=arrival.since)
+                self.dropped, arrivals.overwritten = self.dropped + arrivals.overwritten, 0
+            if frame:
+                self._put(frame)
+                self._looked = time.monotonic()
+
+    def _read(self, path: Path, arrival: Arrival) -> Frame | None:
+        """None unless the file was whole, and did not change while it was read."""
+        arrivals, changed = self._arrivals, arrival.changed
         try:
-            decode_image(data := read_bytes(path))
-        except ImageError:
-            return Frame(str(path), path, taken=taken) if time.monotonic() - seen > self._patience_s else None
-        return Frame(str(path), data, taken=taken)
+            taken, status = arrivals.taken(path, arrival) - self._delay_s, path.stat()
+            data, flaw = read_bytes(path), None
+        except (ImageError, OSError) as error:
+            flaw = describe(error)
+        with arrivals.lock:
+            arrivals.look(path)
+            if arrivals.images.get(path) is not arrival or arrival.changed != changed:
+                return None
+            arrival.flaw = flaw
+            if flaw:
+                return None
+            arrivals.forget(path)  # a change from now on is the next image
+        try:
+            pixels = decode_image(data)
+        except ImageError as error:
+            with arrivals.lock:  # or it is the rest of this one
+                again = arrivals.images.setdefault(path, arrival)
+                again.since, arrival.flaw = arrival.since, str(error)
+            return None
+        self._newest = max(self._newest, status.st_ctime)
+        return Frame(str(path), pixels, taken=taken, file=data)
+
+    def _silence(self) -> str | None:
+        hangs = time.monotonic() - self._looked > 2 * self._stall_s
+        return self._trouble or (f"{self.name} does not answer" if hangs else None)
+
+
+def _arrivals_in(folder: Path, skip: Path | None) -> Arrivals:
+    if needs_listing(folder):
+        return SharedArrivals(folder, skip)
+    from ncedge.sources.local_folder import LocalArrivals
+
+    return LocalArrivals(folder, skip)

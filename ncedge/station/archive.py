@@ -1,34 +1,120 @@
-"""Rejected images, under a quota."""
+"""A station's data folder: the record, the pictures, and how long they are kept."""
 
-from collections import deque
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
+from threading import BoundedSemaphore
 
-from ncedge.formats.storage import write_whole
+from filelock import Timeout
+
+from ncedge.errors import NcedgeError, describe
+from ncedge.formats.record import Record, RecordedPart, RecordLost
+from ncedge.formats.storage import lock, write_whole
+from ncedge.imaging.decoding import suffix_of
+from ncedge.station.entries import Entry, overruled
+from ncedge.station.faults import Faults
+from ncedge.station.pictures import OVERLAY, Pictures
+from ncedge.station.settings import Settings
+
+_BACKLOG = 16  # parts whose pictures wait to be stored
+_HEAD_START_S = 0.01  # for the answer, before drawing its picture competes for the processor
+_OVERLAY_SIZE = 800
+_DAY_S = 86_400
 
 
 class Archive:
-    """Images of parts that did not pass, by result number. The oldest make room for the newest."""
+    def __init__(self, settings: Settings, faults: Faults) -> None:
+        self.folder, self._settings, self._faults = settings.data, settings, faults
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._folder_lock = lock(self.folder)
+        try:
+            self._folder_lock.acquire(timeout=0)
+        except Timeout:
+            raise NcedgeError(f"another station is using {self.folder}; choose another with --data") from None
+        self._rejects = Pictures(self.folder / "rejects", 1e6 * settings.quota)
+        self._passes = Pictures(self.folder / "passes", 1e6 * settings.pass_quota)
+        # Kept apart from the record, so that numbers are not given twice if that is lost.
+        self._number_file = self.folder / "last-number.txt"
+        noted = self._number_file.read_bytes().strip() if self._number_file.is_file() else b""
+        self._noted = int(noted) if noted.isdigit() else 0
+        self.record = Record(self.folder, max(self._noted, self._rejects.last_number, self._passes.last_number))
+        self._storer, self._backlog = ThreadPoolExecutor(1), BoundedSemaphore(_BACKLOG)
 
-    def __init__(self, folder: Path, quota_bytes: int) -> None:
-        self.folder, self._quota = folder, quota_bytes
-        self._files = deque((path, path.stat().st_size) for path in sorted(folder.glob("[0-9]" * 10 + ".*")))
-        self._used = sum(size for _, size in self._files)
+    def add(self, part: RecordedPart) -> RecordedPart:
+        """The part with its number, or as an error: a verdict that cannot be traced is not given."""
+        try:
+            part = self.record.add(part)
+        except NcedgeError as error:
+            self._faults.set("record", reason := f"the verdict cannot be recorded: {error}")
+            return replace(overruled(part, reason), number=None)
+        self._faults.set("record", None)
+        return part
 
-    def add(self, number: int, files: dict[str, bytes]) -> None:
-        """Store a result's files, given by suffix."""
-        if (size := sum(map(len, files.values()))) > self._quota:
+    def store_pictures(self, entry: Entry) -> None:
+        """In the background."""
+        if not (entry.part.number and entry.shots and self._pictures_of(entry.part).quota_bytes):
             return
-        while self._used + size > self._quota:
-            oldest, freed = self._files.popleft()
-            oldest.unlink(missing_ok=True)
-            self._used -= freed
-        for suffix, data in files.items():
-            write_whole(path := self.folder / f"{number:010}{suffix}", data)
-            self._files.append((path, len(data)))
-            self._used += len(data)
+        if self._backlog.acquire(blocking=False):
+            self._storer.submit(self._store, entry).add_done_callback(lambda _: self._backlog.release())
+        else:
+            self._faults.set("archive", "parts come faster than their images can be stored")
 
-    def overlay(self, number: int) -> Path:
-        return self.folder / f"{number:010}.overlay.jpg"
+    def _pictures_of(self, part: RecordedPart) -> Pictures:
+        return self._passes if part.verdict == "pass" else self._rejects
 
-    def original(self, number: int) -> Path | None:
-        return next((path for path in self.folder.glob(f"{number:010}.*") if path != self.overlay(number)), None)
+    def _store(self, entry: Entry) -> None:
+        assert entry.part.number
+        time.sleep(max(0, entry.finished + _HEAD_START_S - time.monotonic()))
+        try:
+            for view, shot in entry.shots.items():
+                original = shot.frame.data()
+                files = {suffix_of(original): original, OVERLAY: shot.picture(_OVERLAY_SIZE)}
+                self._pictures_of(entry.part).add(entry.part.number, view, files)
+        except Exception as error:
+            self._faults.set("archive", f"a part's image was not stored: {describe(error)}")
+            return
+        self._faults.set("archive", None)
+
+    def picture(self, part: RecordedPart, view: str | None = None, overlay: bool = True) -> Path | None:
+        """A view's stored overlay or original image; by default of the view that decided."""
+        if not part.number or view not in (None, *(each.name for each in part.views)):
+            return None
+        return self._pictures_of(part).find(part.number, view or part.worst.name, overlay)
+
+    def check(self) -> None:
+        try:
+            self.record.check()
+        except RecordLost as error:
+            self._faults.give_up("record", str(error))
+
+    def tidy(self) -> bool:
+        """Delete some of what is past its time or its quota. True if there may be more."""
+        settings = self._settings
+        before = datetime.now(timezone.utc) - timedelta(settings.record_days) if settings.record_days else None
+        try:
+            if self.record.prune(before, settings.record_quota and 1e6 * settings.record_quota):
+                return True
+            if ages := [days * _DAY_S for days in (settings.picture_days, settings.record_days) if days]:
+                self._rejects.prune(min(ages))
+                self._passes.prune(min(ages))
+        except (NcedgeError, OSError) as error:
+            self._faults.set("archive", f"old data was not deleted: {describe(error)}", "tidying")
+        else:
+            self._faults.set("archive", None, "tidying")
+        self.note_last_number()
+        return False
+
+    def note_last_number(self) -> None:
+        if (number := self.record.last_number) != self._noted:
+            with suppress(OSError):  # on a full disk the record raises the fault
+                write_whole(self._number_file, str(number).encode())
+                self._noted = number
+
+    def close(self) -> None:
+        self._storer.shutdown()
+        self.note_last_number()
+        self.record.close()
+        self._folder_lock.release()

@@ -8,7 +8,9 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from ncedge.errors import UsageError
-from ncedge.station.line import Entry, Station
+from ncedge.formats.record import timestamp
+from ncedge.station.entries import Entry
+from ncedge.station.station import Station
 
 _KEEPALIVE_S = 5
 _OFFLINE = json.dumps({"online": False})
@@ -30,33 +32,31 @@ class MqttOutput:
         self._client.will_set(f"{self._topic}/status", _OFFLINE, qos=1, retain=True)
         self._client.reconnect_delay_set(1, 5)
         self._client.on_connect = self._connected
-        self._client.on_disconnect = lambda *_: station.set_fault("broker", f"not connected to {parts.hostname}")
-        station.faults["broker"] = f"not connected to {parts.hostname}"
+        self._client.on_disconnect = lambda *_: station.faults.set("broker", f"not connected to {parts.hostname}")
+        station.faults.set("broker", f"not yet connected to {parts.hostname}")
         station.listeners.append(self._publish_result)
-        station.fault_listeners.append(self._publish_status)
+        station.faults.listeners.append(self._publish_status)
         self._client.connect_async(
             parts.hostname, parts.port or (8883 if parts.scheme == "mqtts" else 1883), _KEEPALIVE_S
         )
         self._client.loop_start()
 
     def _connected(self, _client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
-        self._station.set_fault("broker", f"the broker refuses: {reason}" if reason.is_failure else None)
+        self._station.faults.set("broker", f"the broker refuses: {reason}" if reason.is_failure else None)
 
     def _publish_result(self, entry: Entry) -> None:
-        # Neither retained nor queued for later: an old pass must not arrive as news.
-        message = {"number": entry.number, "bundle": entry.bundle, **entry.result.to_dict()}
-        self._client.publish(f"{self._topic}/result", json.dumps(message), qos=0)
-        if self._drift != self._station.drift:
+        # Neither retained nor queued for later. A broker that stalls still delivers late, which `time` shows.
+        self._client.publish(f"{self._topic}/result", json.dumps(entry.part.to_dict()), qos=0)
+        if self._drift != self._station.products.drift:
             self._publish_status()
 
     def _publish_status(self) -> None:
-        self._drift = self._station.drift
-        status = {"online": True, "faults": dict(self._station.faults), "drift": self._drift}
+        self._drift = self._station.products.drift
+        status = {"online": True, "faults": self._station.faults.by_kind(), "drift": self._drift, "time": timestamp()}
         self._client.publish(f"{self._topic}/status", json.dumps(status), qos=0, retain=True)
 
     def close(self) -> None:
         self._client.on_disconnect = None
-        self._station.fault_listeners.remove(self._publish_status)
         self._client.publish(f"{self._topic}/status", _OFFLINE, qos=0, retain=True)
         self._client.disconnect()
         self._client.loop_stop()

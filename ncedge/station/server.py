@@ -1,69 +1,84 @@
-"""Running a station's parts together."""
+"""Running a station with its cameras and its connections."""
 
 import asyncio
 import logging
+import os
 import socket
-import threading
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from datetime import datetime
 
 import uvicorn
 
-from ncedge.errors import NcedgeError, UsageError, describe
-from ncedge.sources.base import Source
-from ncedge.station.api import create_app, is_loopback
-from ncedge.station.line import Station
-from ncedge.station.modbus import Handshake, start_modbus
+from ncedge.errors import NcedgeError, UsageError, describe, require
+from ncedge.formats.record_search import Search, find_parts
+from ncedge.sources.opening import open_source
 from ncedge.station.mqtt import MqttOutput
+from ncedge.station.plc.modbus import start_modbus
+from ncedge.station.settings import Settings, is_loopback
+from ncedge.station.station import Station
+from ncedge.station.supervisor import Supervisor
+from ncedge.station.web.app import create_app
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True, kw_only=True)
-class Wiring:
-    """The options of `ncedge serve`."""
-
-    host: str
-    port: int
-    token: str | None
-    max_upload_bytes: int
-    queue: int
-    modbus: str | None  # [HOST:]PORT
-    timeout_s: float
-    hold_s: float
-    mqtt: str | None
-
-    def __post_init__(self) -> None:
-        if not is_loopback(self.host) and not self.token:
-            raise UsageError(f"serving on {self.host} needs a token; set NCEDGE_TOKEN or --token")
-        if self.modbus and not self.modbus.rpartition(":")[2].isdecimal():
-            raise UsageError("--modbus takes PORT or HOST:PORT")
+_WATCH_S = 0.1
+_FAREWELL_S = 3.0  # for the PLC, the broker and the page to hear of a fatal fault
 
 
-async def serve(station: Station, source: Source | None, wiring: Wiring) -> None:
+async def serve(settings: Settings) -> None:
     """Serve until interrupted, then close everything."""
+    if not is_loopback(settings.host) and not settings.token:
+        raise UsageError(f"serving on {settings.host} needs a token; set NCEDGE_TOKEN or --token")
+    if settings.opcua:
+        require("opcua")
     async with AsyncExitStack() as stack:
+        sources = {
+            view: open_source(camera, settings.stall, triggered=settings.triggered, watch="new", skip=settings.data)
+            for view, camera in settings.cameras.items()
+            if camera.source
+        }
+        station = Station(settings)
         stack.callback(station.close)
-        listener = stack.enter_context(_listen(wiring.host, wiring.port))
-        app = create_app(station, wiring.token, wiring.max_upload_bytes, wiring.queue)
-        station.source, handshake = source, None
-        if wiring.modbus:
-            host, _, port = wiring.modbus.rpartition(":")
-            handshake = Handshake(station, wiring.timeout_s, wiring.hold_s)
-            stack.push_async_callback((await start_modbus(handshake, host or "127.0.0.1", int(port))).shutdown)
-        if wiring.mqtt:
-            stack.callback(MqttOutput(station, wiring.mqtt).close)
-        if source:
-            wanted = handshake.wants if handshake else lambda _: True
-            follower = threading.Thread(target=station.follow, args=(source, wanted), daemon=True)
-            follower.start()
-            stack.callback(follower.join, 10)
-            stack.callback(source.close)
+        station.sources = sources
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        app = create_app(station)
+        _report_missed_files(station)
+        if settings.mqtt:
+            stack.callback(MqttOutput(station, settings.mqtt).close)
+        supervisor = Supervisor(station)
+        stack.callback(supervisor.close)
+        stack.callback(asyncio.create_task(_watch(station, supervisor)).cancel)
+        if settings.modbus:
+            stack.push_async_callback((await start_modbus(station, settings.modbus)).shutdown)
+        if settings.opcua:
+            from ncedge.station.plc.opcua import serving_opcua
+
+            await stack.enter_async_context(serving_opcua(station, settings.opcua))
 
         log.info("Serving on http://%s:%d", *listener.getsockname()[:2])
         config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5)
         with suppress(asyncio.CancelledError):
             await uvicorn.Server(config).serve([listener])
+
+
+def _report_missed_files(station: Station) -> None:
+    for last in find_parts(station.archive.folder, Search(), 1):
+        for source in station.sources.values():
+            if missed := source.passed_over_since(datetime.fromisoformat(last.time).timestamp()):
+                station.report(
+                    f"images that came while the station was down, and were not inspected: {missed}", source.name
+                )
+
+
+async def _watch(station: Station, supervisor: Supervisor) -> None:
+    """End the process after a fault that only a new one can mend, so that its service restarts it."""
+    while not station.faults.fatal:
+        supervisor.check_for_hangs()
+        await asyncio.sleep(_WATCH_S)
+    asyncio.get_running_loop().run_in_executor(None, station.archive.note_last_number)
+    await asyncio.sleep(_FAREWELL_S)
+    log.error("error: %s; the station stops, so that it can be started afresh", station.faults.fatal)
+    os._exit(1)  # an orderly end would wait for the thread that hangs
 
 
 def _listen(host: str, port: int) -> socket.socket:

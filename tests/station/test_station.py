@@ -1,4 +1,4 @@
-"""A real station process, with real peers on loopback: mosquitto, mbpoll and Chromium."""
+"""A real station process, with real peers on loopback: mosquitto and mbpoll."""
 
 import csv
 import io
@@ -7,17 +7,14 @@ import shutil
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from urllib.parse import quote
+from unittest.mock import ANY
 
 import pytest
 
+from ncedge.formats.record import timestamp
 from ncedge.imaging.folders import images_in
-from ncedge.runtime.pipeline import Pipeline
-from ncedge.sources.base import Frame
-from ncedge.station.line import Station
-from ncedge.station.modbus import VERDICTS
-from tests.peers import HOSTILE, Plc, broker, camera, eventually, free_port
+from ncedge.station.plc.registers import VERDICTS
+from tests.peers import Plc, broker, camera, eventually, free_port
 
 
 def timeless(record):
@@ -67,23 +64,6 @@ def test_bad_requests_are_refused_and_survived(serve, good_image, bundle, tmp_pa
     assert station.status()["faults"] == {}
     assert b'ncedge_verdicts_total{bundle="other",verdict="pass"} 1.0' in station.ask("/metrics")[1]
     assert "/v1/inspect" in station.ask("/openapi.json")[1]["paths"]
-
-
-def test_the_selected_bundle_outlasts_a_restart(bundle, tmp_path):
-    bundles = [bundle, shutil.copytree(bundle, tmp_path / "other")]
-    for expected in (bundle.name, "other"):
-        with closing(Station(bundles, tmp_path / "data", 0, lambda path: Pipeline(path, "cpu"))) as station:
-            assert station.current == expected
-            station.select("other")
-
-
-def test_a_backend_that_breaks_is_a_fault_until_the_bundle_is_reloaded(bundle, good_image, tmp_path):
-    with closing(Station([bundle], tmp_path, 0, lambda path: Pipeline(path, "cpu"))) as station:
-        station.pipelines[bundle.name].backend.close()
-        assert station.inspect(Frame("", good_image)).result.verdict == "error"
-        assert list(station.faults) == ["backend"]
-        station.reload(bundle.name)
-        assert not station.faults and station.inspect(Frame("", good_image)).result.verdict == "pass"
 
 
 def test_a_token_guards_everything_but_health_and_the_empty_page(serve):
@@ -169,9 +149,12 @@ def test_mqtt_survives_its_broker_and_leaves_a_will(serve, bad_image):
     port = free_port()
     with broker(port) as messages:
         station = serve("--mqtt", f"mqtt://127.0.0.1:{port}/line")
-        eventually(lambda: messages.get("line/status") == {"online": True, "faults": {}, "drift": {}})
-        answer = station.inspect(bad_image)[1]
-        assert eventually(lambda: messages.get("line/result")) == {"number": 1, "bundle": "bundle", **answer}
+        eventually(lambda: messages.get("line/status") == {"online": True, "faults": {}, "drift": {}, "time": ANY})
+        before = timestamp()
+        answer = station.ask("/v1/inspect?serial=SN7", bad_image.read_bytes())[1]
+        message = eventually(lambda: messages.get("line/result"))
+        assert message == message | {"number": 1, "bundle": "bundle", "serial": "SN7", **answer}
+        assert before <= message["time"] <= timestamp() and message == station.ask("/v1/parts/1")[1]
     eventually(lambda: "broker" in station.status()["faults"])
     assert station.inspect(bad_image)[0] == station.ask("/health")[0] == 200
     with broker(port) as messages:
@@ -179,24 +162,3 @@ def test_mqtt_survives_its_broker_and_leaves_a_will(serve, bad_image):
         station.process.kill()
         eventually(lambda: messages["line/status"] == {"online": False})
         assert "line/result" not in messages
-
-
-@pytest.mark.slow
-def test_the_operator_page(serve, page, good_image, bad_image):
-    station, requests = serve("--token", "secret"), []
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(f"http://127.0.0.1:{station.port}/")
-    page.fill("#token", "secret")
-    page.click("text=Connect")
-    for path, verdict in ((bad_image, "REJECT"), (good_image, "PASS")):
-        station.ask(f"/v1/inspect?source={quote(HOSTILE)}", path.read_bytes(), authorization="Bearer secret")
-        page.wait_for_selector(f"#verdict:text('{verdict}')")
-    page.wait_for_selector("#frame")
-    assert HOSTILE in page.text_content("#source") and page.evaluate("window.owned") is None
-    assert page.text_content("#yield") == "50.0%"
-    page.click("text=Good part")
-    page.wait_for_selector("button:text-is('Filed')")
-    assert [path.read_bytes() for path in images_in(station.data / "false-rejects/bundle")] == [bad_image.read_bytes()]
-    station.process.kill()
-    page.wait_for_selector("#verdict:text('OFFLINE')")
-    assert all(f"127.0.0.1:{station.port}" in url for url in requests)

@@ -1,0 +1,58 @@
+"""How old a stream's frame may be, from the rhythm in which frames arrive. There is no I/O here.
+
+A camera takes frames evenly. A gap in their arrival therefore means that some may be held up on the way, and a
+burst means that those are coming now. A delay that never changes leaves no such trace.
+"""
+
+import math
+from collections import deque
+from itertools import pairwise
+from statistics import median_high
+
+from ncedge.sources.base import UNKNOWN
+
+_WINDOW_S, _LEAST_FRAMES = 0.5, 4  # over which a stream must have been even
+_GAP_S = 0.15  # beyond a frame's usual interval
+_FASTEST, _SLOWEST = 0.9, 1.3  # shares of the usual interval
+_MEMORY, _LEAST_SAMPLES = 40, 2  # windows, from which the usual interval is learned
+_CLOCK_DRIFT = 1e-3  # of a camera's clock against ours; far more than a crystal's
+
+
+class Pace:
+    """For one connection."""
+
+    def __init__(self) -> None:
+        self.behind_s = 0.0  # how much later than at its best the stream is, if its frames are stamped
+        self._window: deque[tuple[float, float | None]] = deque()
+        self._intervals: deque[float] = deque(maxlen=_MEMORY)
+        self._sampled = -math.inf
+
+    def taken(self, arrived: float, stamp: float | None = None) -> float:
+        """The earliest time of a frame, or UNKNOWN. `stamp` is its time on the camera's clock, if it has one."""
+        window = self._window
+        if window and stamp is not None and (former := window[-1])[1] is not None:
+            self.behind_s = max(0, self.behind_s + (1 - _CLOCK_DRIFT) * (arrived - former[0]) - (stamp - former[1]))
+        window.append((arrived, stamp))
+        while len(window) > _LEAST_FRAMES and arrived - window[1][0] >= _WINDOW_S:
+            window.popleft()
+        (first, first_stamp), steps = window[0], len(window) - 1
+        if len(window) < _LEAST_FRAMES or arrived - first < _WINDOW_S:
+            return UNKNOWN
+
+        mean = (arrived - first) / steps
+        longest = max(later - earlier for (earlier, _), (later, _) in pairwise(window))
+        if stamp is not None and first_stamp is not None:
+            usual = (stamp - first_stamp) / steps
+        else:
+            usual = self._usual_interval(arrived, mean if longest <= mean + _GAP_S else None)
+        if longest > usual + _GAP_S or not _FASTEST * usual <= mean <= _SLOWEST * usual:
+            return UNKNOWN
+        on_time = min(moment + (steps - index) * usual for index, (moment, _) in enumerate(window))
+        return min(on_time, arrived - self.behind_s) - usual  # its exposure may have begun an interval before
+
+    def _usual_interval(self, now: float, sample: float | None) -> float:
+        """Sampled by time and not by frame, so that a burst weighs little. 0 until it is known."""
+        if sample and now - self._sampled >= _WINDOW_S:
+            self._intervals.append(sample)
+            self._sampled = now
+        return median_high(self._intervals) if len(self._intervals) >= _LEAST_SAMPLES else 0

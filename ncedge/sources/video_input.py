@@ -1,0 +1,66 @@
+"""One connection to a network stream, a USB camera or a GStreamer pipeline."""
+
+from collections.abc import Generator
+
+import av
+import cv2
+import numpy as np
+
+from ncedge.errors import NcedgeError
+from ncedge.sources.settings import CameraSettings
+
+# Each frame's pixels, with its time in seconds on the camera's own clock if the protocol carries that.
+Pictures = Generator[tuple[np.ndarray, float | None], None, None]
+
+_V4L2_MANUAL, _V4L2_EXPOSURE_US = 1, 100
+
+
+def read_stream(url: str, patience_s: float) -> Pictures:
+    """With PyAV, because OpenCV hides a change of size and a frame that was decoded from damaged data."""
+    stamped = url.startswith("rtsp")  # over HTTP, FFmpeg makes the times up
+    try:
+        with av.open(url, options={"rtsp_flags": "prefer_tcp"}, timeout=(5 * patience_s, patience_s)) as container:
+            if not container.streams.video:
+                raise NcedgeError("it holds no video")
+            video = container.streams.video[0]
+            video.thread_type = "SLICE"  # threads that take a frame each hold as many frames back
+            for frame in container.decode(video):
+                if frame.is_corrupt:  # the decoder has patched it with an older picture, and later ones build on it
+                    raise NcedgeError("its data is damaged")
+                yield frame.to_ndarray(format="bgr24"), frame.time if stamped else None
+    except av.FFmpegError as error:
+        raise NcedgeError(error.strerror) from None  # the whole message would hold the password
+
+
+def read_device(settings: CameraSettings) -> Pictures:
+    address = str(settings.source)
+    backend = cv2.CAP_GSTREAMER if " ! " in address else cv2.CAP_ANY
+    capture = cv2.VideoCapture(int(address) if address.isdecimal() else address, backend)
+    try:
+        if not capture.isOpened():
+            raise NcedgeError("it cannot be opened")
+        for name, key, value in _properties(settings):
+            if not capture.set(key, value):
+                raise NcedgeError(f"it does not take this {name}")
+        while (read := capture.read())[0]:
+            yield read[1], None
+    finally:
+        capture.release()
+
+
+def _properties(settings: CameraSettings) -> list[tuple[str, int, float]]:
+    """In this order, since the format limits the sizes, and the size the rates."""
+    properties: list[tuple[str, int, float]] = []
+    if settings.pixel_format:
+        properties.append(("pixel_format", cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*settings.pixel_format)))
+    if settings.size:
+        properties.append(("size", cv2.CAP_PROP_FRAME_WIDTH, settings.size[0]))
+        properties.append(("size", cv2.CAP_PROP_FRAME_HEIGHT, settings.size[1]))
+    if settings.rate:
+        properties.append(("rate", cv2.CAP_PROP_FPS, settings.rate))
+    if settings.exposure:
+        properties.append(("exposure", cv2.CAP_PROP_AUTO_EXPOSURE, _V4L2_MANUAL))
+        properties.append(("exposure", cv2.CAP_PROP_EXPOSURE, max(1, round(settings.exposure / _V4L2_EXPOSURE_US))))
+    if settings.gain is not None:
+        properties.append(("gain", cv2.CAP_PROP_GAIN, settings.gain))
+    return properties

@@ -1,0 +1,1 @@
+"""The PLC's side: one handshake, over Modbus TCP or OPC UA."""

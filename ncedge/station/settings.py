@@ -1,0 +1,178 @@
+"""A station's settings, from its YAML file or from the options of `ncedge serve`."""
+
+import difflib
+import os
+from collections.abc import Sequence
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, ValidationInfo, model_validator
+
+from ncedge.errors import UsageError
+from ncedge.formats.record import ONLY_VIEW
+from ncedge.formats.storage import Schema
+from ncedge.formats.yaml_files import read_yaml
+from ncedge.sources.opening import is_device
+from ncedge.sources.settings import CameraSettings
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def _address(given: object) -> Address:
+    host, _, port = str(given).rpartition(":")
+    if not port.isdecimal() or int(port) > 65535 or "/" in host:
+        raise ValueError("expected PORT or HOST:PORT")
+    return Address(host or "127.0.0.1", int(port))
+
+
+def _anchored(path: Path, info: ValidationInfo) -> Path:
+    """A file's relative paths start at its own folder."""
+    return (info.context or Path()) / path.expanduser()
+
+
+def _camera(given: object, info: ValidationInfo) -> object:
+    """A camera may be written as its source alone."""
+    camera = given if isinstance(given, dict) else {"source": given}
+    if info.context and isinstance(source := camera.get("source"), str) and source and not is_device(source):
+        return camera | {"source": str(_anchored(Path(source), info))}
+    return camera
+
+
+def _folder_name(name: str) -> str:
+    if not name or name.startswith(".") or "/" in name or not name.isprintable():
+        raise ValueError("a name must also do as a folder's name")
+    return name
+
+
+def _view_name(name: str) -> str:
+    if not name.replace("-", "").replace("_", "").isalnum() or name == "overlay":
+        raise ValueError("a camera's name is made of letters, digits, - and _, and is not `overlay`")
+    return name
+
+
+Place = Annotated[Path, AfterValidator(_anchored)]
+Listening = Annotated[Address, BeforeValidator(_address)]
+Amount = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class OpcUaSettings(Schema):
+    address: Listening
+    user: str | None = None
+    password: str | None = Field(default_factory=lambda: os.environ.get("NCEDGE_OPCUA_PASSWORD"))
+    trusted: list[Place] = Field(default_factory=list)  # the certificates of the only clients that may connect
+    certificate: Place | None = None  # the station's own; it makes one if none is given
+    key: Place | None = None
+    encrypted: bool = True
+
+    @model_validator(mode="after")
+    def _is_guarded(self) -> "OpcUaSettings":
+        if self.user and not self.password:
+            raise ValueError("a user needs a password, here or in NCEDGE_OPCUA_PASSWORD")
+        if not self.user and "password" in self.model_fields_set:
+            raise ValueError("a password needs a user")
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("give both certificate and key, or neither")
+        if self.trusted and not self.encrypted:
+            raise ValueError("clients' certificates can be checked only on encrypted connections")
+        if not (is_loopback(self.address.host) or self.user or self.trusted):
+            raise ValueError(f"serving on {self.address.host} needs a user or trusted certificates")
+        return self
+
+
+class Settings(Schema):
+    """docs/station-file.md explains each."""
+
+    cameras: dict[Annotated[str, AfterValidator(_view_name)], Annotated[CameraSettings, BeforeValidator(_camera)]] = (
+        Field(default_factory=lambda: {ONLY_VIEW: CameraSettings()}, min_length=1)
+    )
+    products: dict[Annotated[str, AfterValidator(_folder_name)], dict[str, Place]] = Field(default_factory=dict)
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    token: str | None = None
+    max_upload: Amount = 64
+    queue: int = Field(16, ge=1)
+    modbus: Listening | None = None
+    opcua: OpcUaSettings | None = None
+    mqtt: str | None = None
+    timeout: Amount = 2
+    hold: Amount = 5
+    stall: float = Field(3, ge=0.1)
+    hang: Positive = 10
+    data: Place = Field(Path("ncedge-station"), validate_default=True)
+    quota: Amount = 1000
+    pass_quota: Amount = 0
+    record_quota: Positive | None = None
+    picture_days: Positive | None = Field(None, le=100_000)
+    record_days: Positive | None = Field(None, le=100_000)
+    backend: Literal["auto", "tensorrt", "cuda", "openvino", "cpu"] = "auto"
+    precision: Literal["auto", "fp32"] = "auto"
+    review: float | None = Field(None, gt=0, le=1)
+    min_region: int | None = Field(None, ge=0)
+
+    @property
+    def has_plc(self) -> bool:
+        return bool(self.modbus or self.opcua)
+
+    @property
+    def triggered(self) -> bool:
+        """Whether cameras wait for a trigger. Otherwise each frame is a part."""
+        return self.has_plc or len(self.cameras) > 1
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> "Settings":
+        for product, bundles in self.products.items():
+            if set(bundles) != set(self.cameras):
+                needed, given = ", ".join(self.cameras), ", ".join(bundles) or "none"
+                raise ValueError(f"products.{product} needs one bundle for each camera ({needed}), but names {given}")
+        sources = [camera.source for camera in self.cameras.values() if camera.source]
+        if len(set(sources)) < len(sources):
+            raise ValueError("two cameras have the same source")
+        for name, camera in self.cameras.items():
+            if camera.delay and camera.delay >= self.timeout:
+                raise ValueError(f"cameras.{name}.delay must be shorter than the timeout, {self.timeout:g} s")
+        return self
+
+
+def from_file(path: Path, **options: Any) -> Settings:
+    """`options` take the place of the file's keys."""
+    written = {key: value for key, value in read_yaml(path).items() if value is not None}
+    return _validated(written | options, path)
+
+
+def from_bundles(bundles: Sequence[Path], source: str | None = None, **options: Any) -> Settings:
+    """The short form: one camera at most, and a product for each bundle."""
+    products = {path.resolve().name: {ONLY_VIEW: path} for path in bundles}
+    if len(products) < len(bundles):
+        raise UsageError("bundles are known by their folders' names, so those must differ")
+    return _validated({"cameras": {ONLY_VIEW: source or None}, "products": products, **options}, None)
+
+
+def _validated(settings: dict[str, Any], file: Path | None) -> Settings:
+    try:
+        return Settings.model_validate(settings, context=file and file.parent)
+    except ValidationError as error:
+        problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    keys = [str(key) for key in problem["loc"] if key != "[key]"]
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        tables: dict[str, type[Schema]] = {"cameras": CameraSettings, "opcua": OpcUaSettings}
+        known = tables.get(keys[0], Settings).model_fields
+        message = f"unknown key; the nearest is {difflib.get_close_matches(keys[-1].lower(), known, 1, 0)[0]!r}"
+    elif problem["type"] in ("dict_type", "model_type"):
+        message = "expected indented lines of `key: value` under it"
+    elif isinstance(problem["input"], str):
+        message += f", not {problem['input']!r}"
+    where = [str(file), ".".join(keys)] if file else [f"--{key.replace('_', '-')}" for key in keys[:1]]
+    raise UsageError(": ".join(filter(None, [*where, message])))

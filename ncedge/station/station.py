@@ -1,0 +1,172 @@
+"""The station itself: frames go to their parts, and each verdict is recorded before anyone hears of it."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+
+from ncedge.errors import UsageError, describe
+from ncedge.formats.record import RecordedPart, RecordedView, timestamp
+from ncedge.runtime.pipeline import Pipeline
+from ncedge.sources.base import Frame, Source
+from ncedge.station.archive import Archive
+from ncedge.station.entries import Entry, Shot, conclude, error_result
+from ncedge.station.faults import Faults, tell
+from ncedge.station.parts import Answer, Evidence, Handshake, Line, Part
+from ncedge.station.products import Products
+from ncedge.station.settings import Settings
+
+
+class Station:
+    """Safe to call from several threads."""
+
+    def __init__(self, settings: Settings, open_bundle: Callable[[Path], Pipeline] | None = None) -> None:
+        def open_as_set(folder: Path) -> Pipeline:
+            return Pipeline(folder, settings.backend, settings.precision, settings.review, settings.min_region)
+
+        if not settings.products:
+            raise UsageError("the station file names no products")
+        self.settings, self.faults = settings, Faults()
+        self.products = Products(settings, self.faults, open_bundle or open_as_set)
+        self.archive = Archive(settings, self.faults)
+        self.sources: dict[str, Source] = {}  # by view; the other views' images are uploaded
+        self.listeners: list[Callable[[Entry], None]] = []
+        self.latest: Entry | None = None
+        self.started, self.numbers_before = timestamp(), self.archive.record.last_number
+        self.recording_since: float | None = None
+        self._line = Line[Shot](list(settings.cameras), settings.timeout, settings.hold)
+        self._waiting: dict[Part[Shot], Future[Entry]] = {}
+        self._lock = threading.Lock()  # of the line; never held during I/O
+        self._recording = threading.RLock()
+        if missing := self.archive.record.missing:
+            self.report(f"the record was lost; numbers {missing[0]} to {missing[-1]} are not in this one")
+
+    def trigger(self, value: int, serial: str | None = None, product: str | None = None) -> Future[Entry] | None:
+        """Ask for a verdict, unless the value is 0 or the same as before. A `product` is selected first."""
+        if value == self._line.value:
+            return None
+        refusal = self._change_to(product) if value else None
+        with self._lock:
+            now = time.monotonic()
+            if not (part := self._line.trigger(value, serial or None, self.products.selected, now)):
+                return None
+            verdict = self._waiting[part] = Future()
+            verdict.set_running_or_notify_cancel()  # whoever waits may leave, but cannot cancel the part
+            if refusal:
+                self._line.abandon(refusal)
+                return verdict
+        for source in self.sources.values():
+            source.request(now + self.settings.timeout)
+        return verdict
+
+    def _change_to(self, product: str | None) -> str | None:
+        """Returns why no part can be judged as this product, if none can."""
+        products = self.products
+        if product and product not in products.names:
+            return f"there is no product {product}"
+        if product and (product != products.selected or products.unselected):
+            try:
+                products.select(product)
+            except OSError as error:
+                return f"{product} cannot be selected: {describe(error)}"
+        return products.unselected
+
+    def handshake(self) -> Handshake:
+        faults = [*self.faults.by_kind(), *(["drift"] if self.products.drift else [])]
+        with self._lock:
+            return self._line.handshake(faults, time.monotonic())
+
+    def follow(self, view: str) -> None:
+        """Take a source's frames until it ends."""
+        source, down = self.sources[view], False
+        for frame in source:
+            self.faults.set("camera", frame.fault if frame.outage else None, view)
+            if frame.outage and not down:
+                self.report(str(frame.fault), frame.source)
+            down = frame.outage
+            if frame.outage or frame.is_sign_of_life:
+                continue
+            alone = len(self.settings.cameras) == 1 and not source.triggered
+            if not self._inspect(view, frame, Evidence(frame.taken), claims=True, alone=alone) and not source.live:
+                source.dropped += 1
+        self.faults.set("camera", f"{source.name} has ended", view)
+
+    def upload(self, view: str, frame: Frame, evidence: Evidence) -> Entry | Shot | None:
+        """The part's entry, or only this view while it waits for others. None if no part wants the frame."""
+        # Where there is a camera, an upload says nothing about the part in front of it.
+        claims = self.settings.cameras[view].source is None
+        return self._inspect(view, frame, evidence, claims, alone=len(self.settings.cameras) == 1)
+
+    def _inspect(self, view: str, frame: Frame, evidence: Evidence, claims: bool, alone: bool) -> Entry | Shot | None:
+        """With `alone`, a frame that belongs to no trigger is a part of its own."""
+        with self._lock:
+            part = self._line.claim(view, evidence, time.monotonic()) if claims else None
+            verdict = part and self._waiting[part]
+        if not (part or alone):
+            return None
+        product = part.product if part else evidence.product or self.products.selected
+        refusal = None if part or evidence.product else self.products.unselected
+        shot = self.products.inspect(product, view, frame)
+        with self._lock:
+            in_time = part and self._line.fill(part, view, shot, time.monotonic())
+        if in_time and verdict:
+            self.settle()
+            return verdict.result() if verdict.done() else shot
+        return self._record(Part(None, evidence.serial, product, frame.taken, {view: shot}), refusal) if alone else None
+
+    def settle(self) -> None:
+        """Record and answer the parts that have closed, or whose time is up."""
+        with self._lock:
+            self._line.expire(time.monotonic())
+        with self._recording:
+            while self._line.closed:
+                part = self._line.closed.popleft()
+                # The record's own fault shows, or ends, when this part is written.
+                entry = self._record(part, self.faults.stopping(but="record"))
+                with self._lock:
+                    verdict = self._waiting.pop(part)
+                verdict.set_result(entry)
+
+    def _record(self, part: Part[Shot], fault: str | None) -> Entry:
+        shots = {view: shot for view, shot in part.places.items() if shot and shot.inspection.result.verdict != "error"}
+        with self._recording:
+            entry = self._enter(conclude(part, self.products.manifests(part.product), fault), shots)
+            result = entry.part.result
+            with self._lock:
+                self._line.answer(part, Answer(result["verdict"], entry.part.number, result["score"], entry.finished))
+            for view, shot in shots.items():
+                self.products.watch_drift(part.product, view, shot)
+            tell(self.listeners, entry)
+        return entry
+
+    def report(self, reason: str, source: str | None = None) -> None:
+        """Record and announce a fault. It has the verdict `error`, but is no part."""
+        product, result = self.products.selected, error_result(reason, source)
+        views = [
+            RecordedView(view, m.checksum, m.model, None, result)
+            for view, m in self.products.manifests(product).items()
+        ]
+        with self._recording:
+            news = RecordedPart(time=timestamp(), bundle=product, kind="fault", result=result, views=tuple(views))
+            tell(self.listeners, self._enter(news, {}))
+
+    def _enter(self, part: RecordedPart, shots: dict[str, Shot]) -> Entry:
+        self.recording_since = time.monotonic()
+        part = self.archive.add(part)
+        self.recording_since = None
+        self.faults.set("record", None, "hang")
+        entry = self.latest = Entry(part, shots if part.number else {}, time.monotonic())
+        self.archive.store_pictures(entry)
+        return entry
+
+    @property
+    def dropped(self) -> int:
+        return sum(source.dropped for source in self.sources.values())
+
+    def close(self) -> None:
+        with self._lock:
+            self._line.abandon("the station was stopped")
+        self.settle()
+        self.products.close()
+        self.archive.close()

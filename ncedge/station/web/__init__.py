@@ -1,0 +1,1 @@
+"""The station over HTTP, and the operator's page."""

@@ -1,0 +1,57 @@
+"""The routes that show and steer a running station."""
+
+from typing import Any
+
+from fastapi import APIRouter, HTTPException
+from fastapi.responses import Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from ncedge.errors import describe
+from ncedge.station.station import Station
+from ncedge.station.web.common import as_json, known
+from ncedge.station.web.metrics import registry_of
+from ncedge.station.web.status import Status, describe_product
+
+
+def routes(station: Station) -> APIRouter:
+    router, registry, report = APIRouter(), registry_of(station), Status(station)
+    products = station.products
+
+    @router.get("/v1/status")
+    def status() -> Response:
+        """The products, the faults, and the parts since the station started."""
+        return as_json(report())
+
+    @router.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    @router.post("/v1/bundles/{name}/select")
+    def select(name: str) -> dict[str, Any]:
+        """Change product: inspect with this bundle from now on."""
+        try:
+            products.select(known("bundle", name, products.names))
+        except OSError as error:
+            raise HTTPException(507, error.strerror) from None
+        return {"bundle": name}
+
+    @router.post("/v1/bundles/{name}/reload")
+    def reload(name: str) -> dict[str, Any]:
+        """Load the bundle's folder again. If that fails, the old bundle keeps running."""
+        known("bundle", name, products.names)
+        try:
+            products.reload(name)
+        except Exception as error:
+            raise HTTPException(409, f"the old bundle keeps running: {describe(error)}") from None
+        return describe_product(products, name)
+
+    @router.get("/v1/latest.jpg")
+    def latest(view: str | None = None, number: int | None = None) -> Response:
+        """The latest frame, with its heatmap. With a `number`, only if that part is still the latest."""
+        entry = station.latest
+        shot = entry and number in (None, entry.part.number) and entry.shots.get(view or entry.part.worst.name)
+        if not shot:
+            raise HTTPException(404, "there is no picture")
+        return Response(shot.picture(1000), media_type="image/jpeg", headers={"Cache-Control": "no-store"})
+
+    return router
