@@ -1,29 +1,264 @@
-"""The operator's page, in Chromium."""
+"""The operator's page, in Chromium, on a station in a process of its own."""
 
-from urllib.parse import quote
+import csv
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
 
 import pytest
 
 from ncedge.imaging.folders import images_in
-from tests.peers import HOSTILE
+from tests import conftest
+from tests.drawn import draw_cloth
+from tests.peers import HOSTILE, eventually, free_port
+
+expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=30_000)
+pytestmark = pytest.mark.slow
+
+TOKEN = "ключ-鍵"
+BEARER = f"Bearer {TOKEN}".encode().decode("latin-1")
+SINCE = "#since=2020-01-01T00:00Z"  # so that midnight changes no count
+PANEL, PHONE = {"width": 1024, "height": 600}, {"width": 360, "height": 740}
+# Notes each state of the banner, with the picture that showed beside it.
+WATCH_BANNER = """() => {
+  window.seen = new Set();
+  const note = () => seen.add(`${verdict.textContent} ${document.querySelector("#views img")?.src}`);
+  new MutationObserver(note).observe(document.querySelector("main"), { subtree: true, childList: true });
+}"""
 
 
-@pytest.mark.slow
-def test_the_operator_page(serve, page, good_image, bad_image):
-    station, requests = serve("--token", "secret"), []
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(f"http://127.0.0.1:{station.port}/")
-    page.fill("#token", "secret")
-    page.click("text=Connect")
-    for path, verdict in ((bad_image, "REJECT"), (good_image, "PASS")):
-        station.ask(f"/v1/inspect?source={quote(HOSTILE)}", path.read_bytes(), authorization="Bearer secret")
-        page.wait_for_selector(f"#verdict:text('{verdict}')")
-    page.wait_for_selector("#frame")
-    assert HOSTILE in page.text_content("#source") and page.evaluate("window.owned") is None
-    assert page.text_content("#yield") == "50.0%"
-    page.click("text=Good part")
-    page.wait_for_selector("button:text-is('Filed')")
-    assert [path.read_bytes() for path in images_in(station.data / "false-rejects/bundle")] == [bad_image.read_bytes()]
+@pytest.fixture
+def serve(serve, monkeypatch):
+    """A station that restarts does so on the same port."""
+    port = free_port()
+    monkeypatch.setattr(conftest, "free_port", lambda: port)
+    return serve
+
+
+@pytest.fixture
+def page(page):
+    """A touch panel. It must fetch nothing from elsewhere, and run no name as a script."""
+    panel, hosts, crashes = page.context.browser.new_page(viewport=PANEL, has_touch=True), set(), []
+    panel.on("request", lambda request: hosts.add(request.url.removeprefix("blob:").split(":")[1]))
+    panel.on("pageerror", lambda error: crashes.append(error))
+    yield panel
+    assert hosts == {"//127.0.0.1"} and not crashes and panel.evaluate("window.owned") is None
+
+
+def visit(page, station):
+    page.goto(f"http://127.0.0.1:{station.port}/{SINCE}")
+    return page
+
+
+def upload(station, image, **query):
+    return station.ask(f"/v1/inspect?{urlencode(query)}", image.read_bytes(), authorization=BEARER)
+
+
+def stop(station):
     station.process.kill()
-    page.wait_for_selector("#verdict:text('OFFLINE')")
-    assert all(f"127.0.0.1:{station.port}" in url for url in requests)
+    station.process.wait()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).tap()
+
+
+def row(page, number):
+    return page.locator("#parts li", has_text=f"#{number} ")
+
+
+def filed(station):
+    return [path.relative_to(station.data).parts[:-1] for path in sorted(station.data.glob("[fd]*/*/**/0*.png"))]
+
+
+def search(page, serial):
+    press(page, "Search")
+    page.get_by_label("Serial number").fill(serial)
+    press(page, "Show")
+
+
+def test_marks_and_counts_outlast_a_reload_and_a_restart(serve, page, good_image, bad_image, tmp_path):
+    station = serve("--token", TOKEN)
+    upload(station, good_image)
+    upload(station, bad_image, serial=HOSTILE, source=HOSTILE)
+    upload(station, images_in(draw_cloth(tmp_path / "cloth", 1))[0])
+    visit(page, station).get_by_label("Token").fill("пароль")
+    press(page, "Connect")
+    expect(page.get_by_text("That token is wrong")).to_be_visible()
+    expect(page.locator("#verdict")).to_have_text("LOCKED")
+    page.get_by_label("Token").fill(TOKEN)
+    press(page, "Connect")
+
+    row(page, 3).tap()
+    expect(page.get_by_role("button", name="Good part")).to_be_disabled()
+    assert station.ask("/v1/rejects/3/false", b"", authorization=BEARER)[0] == 409
+    press(page, "Close")
+    row(page, 2).tap()
+    expect(page.locator("#viewer")).to_contain_text(HOSTILE)
+    assert page.locator("#viewer img").bounding_box()["height"] > 380
+    page.route("**/mark?*", lambda route: (route.fetch(), route.abort()), times=1)  # only the answer is lost
+    press(page, "Good part")
+    expect(page.locator("#mark-state")).to_have_text("Marked: Good part")
+    assert [path.read_bytes() for path in images_in(station.data / "false-rejects/bundle")] == [bad_image.read_bytes()]
+
+    stop(station)
+    expect(page.locator("#verdict")).to_have_text("OFFLINE")
+    station = serve("--token", TOKEN)
+    expect(page.locator("#verdict")).to_have_text("WAITING")
+    page.reload()
+    expect(page.locator("#counts b")).to_have_text(["3", "33.3%", "2", "0", "0"])
+    expect(page.locator("#since")).to_contain_text("Since")
+    expect(page.locator("#trend rect")).to_have_count(3)
+    expect(row(page, 2)).to_contain_text("Good part")
+    row(page, 2).tap()
+    press(page, "Real defect")
+    expect(page.locator("#mark-state")).to_have_text("Marked: Real defect")
+    assert filed(station) == [("defects", "bundle")]
+    press(page, "Close")
+
+    press(page, "Search")
+    with page.expect_download() as download:
+        press(page, "Download record")
+    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert [(each["verdict"], each["mark"]) for each in rows] == [("pass", ""), ("reject", "defect"), ("reject", "")]
+    press(page, "Clear")
+    row(page, 2).tap()
+    press(page, "Undo")
+    expect(page.locator("#mark-state")).to_be_empty()
+    assert not filed(station) and station.ask("/v1/parts/2", authorization=BEARER)[1]["mark"] is None
+
+
+def test_the_list_holds_still_and_can_be_paged_and_searched(serve, page, good_image, bad_image, tmp_path):
+    station = serve()
+    (broken := tmp_path / "broken.png").write_text("no image")
+    upload(station, good_image, serial="A-1")
+    upload(station, bad_image, serial="A-2")
+    for _ in range(20):
+        upload(station, broken)
+    upload(station, bad_image)
+    second = visit(page.context.browser.new_page(), station)
+    row(visit(page, station), 23).hover()
+    place = row(page, 23).bounding_box()
+    upload(station, bad_image)
+    expect(page.locator("#newest")).to_have_text("Show new")
+    expect(second.locator("#parts li").first).to_contain_text("#24 REJECT")
+    page.mouse.click(place["x"] + 100, place["y"] + 30)
+    expect(page.locator("#viewer-title")).to_contain_text("#23 REJECT")
+    press(page, "Good part")
+    expect(row(second, 23)).to_contain_text("Good part")
+    assert [path.stem for path in images_in(station.data / "false-rejects")] == ["0000000023"]
+    press(page, "Close")
+
+    press(page, "Show new")
+    expect(page.locator("#parts li").first).to_contain_text("#24 REJECT")
+    press(page, "Older")
+    expect(page.locator("#parts li")).to_contain_text(["#4 ERROR", "#3 ERROR", "#2 REJECT · A-2"])
+    assert "bundle" in row(page, 2).text_content() and page.get_by_label("Older").is_disabled()
+    for wanted, found in (("A-1", "#1 PASS"), ("#7", "#7 ERROR")):
+        search(page, wanted)
+        expect(page.locator("#parts li")).to_have_text([re.compile(found)])
+
+    for size in (PANEL, PHONE):
+        page.set_viewport_size(size)
+        width, height = page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]")
+        assert width == size["width"] and (size is PHONE or height == size["height"])
+        assert page.locator("#counts").evaluate("counts => counts.scrollWidth <= counts.clientWidth")
+        row(page, 7).tap()
+        for button in page.locator("#viewer button").all():
+            expect(button).to_be_in_viewport(ratio=1)
+            assert button.bounding_box()["height"] >= 44
+        press(page, "Close")
+
+
+def test_a_pass_never_outlasts_its_part_or_a_fault(serve, page, own_bundle, good_image, bad_image, tmp_path):
+    (camera := tmp_path / "camera").mkdir()
+    other = shutil.copytree(own_bundle, tmp_path / "<b>lids")
+    options = (other, "--source", camera, "--hold", 600, "--stall", 600)
+    station, verdict = serve(*options), page.locator("#verdict")
+    visit(page, station).evaluate(WATCH_BANNER)
+
+    def judge(image=good_image, word="PASS"):
+        upload(station, image)
+        expect(verdict).to_have_text(word)
+        return page.get_attribute("#views img", "src")
+
+    bad_picture, good_picture = judge(bad_image, "REJECT"), judge()
+    assert station.ask("/v1/inspect", b"a form", content_type="multipart/form-data")[0] == 415
+    expect(verdict).to_have_text("REFUSED")
+
+    judge()
+    camera.rename(tmp_path / "away")
+    expect(verdict).to_have_text("FAULT")
+    (tmp_path / "away").rename(camera)
+    expect(verdict).to_have_text("WAITING")
+
+    judge()
+    press(page, "Change product")
+    page.get_by_label("<b>lids").focus()
+    page.keyboard.press("ArrowDown")
+    page.get_by_label("<b>lids").tap()
+    assert station.status()["bundle"] == "bundle"
+    (station.data / "selected.txt").unlink(missing_ok=True)
+    (station.data / "selected.txt").mkdir()
+    press(page, "Change to <b>lids")
+    expect(page.locator("#changeover")).to_contain_text("The change failed")
+    (station.data / "selected.txt").rmdir()
+    judge()
+    press(page, "Change to <b>lids")
+    expect(page.locator("#product")).to_have_text("<b>lids")
+    expect(verdict).to_have_text("WAITING")
+    expect(page.locator("#count-parts")).to_have_text("0")
+
+    judge()
+    (camera / "1.png").write_bytes(good_image.read_bytes()[:2000])
+    expect(verdict).to_have_text("INSPECTING")
+    verdicts = {state for state in page.evaluate("[...seen]") if state.startswith(("PASS", "REJECT"))}
+    assert verdicts == {f"PASS {good_picture}", f"REJECT {bad_picture}"} and good_picture != bad_picture
+
+    stop(station)
+    shutil.copy(bad_image, camera / "2.png")
+    station = serve(other, "--source", camera, "--hold", 0)
+    expect(page.locator("#parts")).to_contain_text("while the station was down")
+    upload(station, good_image)
+    expect(page.locator("#count-parts")).to_have_text("2")
+    assert verdict.text_content() == "WAITING"
+    page.locator("#figures").tap()
+    expect(page.locator("#products td")).to_have_text(
+        ["bundle", "5", "80.0%", "1", "0", "0", "<b>lids", "2", "100.0%", "0", "0", "0"]
+    )
+
+
+def test_a_part_shows_every_view_and_only_the_rejected_one_is_filed(
+    serve_file, page, bundle, good_image, bad_image, tmp_path
+):
+    folders = {view: tmp_path / view for view in ("top", "side")}
+    for folder in folders.values():
+        folder.mkdir()
+    cameras, views = {view: str(folder) for view, folder in folders.items()}, dict.fromkeys(folders, str(bundle))
+    station = serve_file(cameras=cameras, products={"plate": views}, timeout=60, hold=600)
+    visit(page, station)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(station.ask, "/v1/trigger?serial=SN-1", b"")
+        expect(page.locator("#verdict")).to_have_text("INSPECTING")
+        shutil.copy(good_image, folders["top"])
+        shutil.copy(bad_image, folders["side"])
+    expect(page.locator("#verdict")).to_have_text("REJECT")
+    expect(page.locator("#views figcaption")).to_contain_text(["top · pass", "side · reject"])
+    expect(page.locator("#views img")).to_have_count(2)
+    eventually(
+        lambda: (
+            station.ask("/v1/parts/1/overlay.jpg?view=side")[0]
+            == station.ask("/v1/parts/1/overlay.jpg?view=top")[0]
+            == 200
+        )
+    )
+    row(page, 1).tap()
+    expect(page.locator("#viewer img")).to_have_count(2)
+    with page.expect_response("**/plain.jpg?view=side") as plain:
+        page.get_by_label("Heatmap").tap()
+    assert plain.value.ok
+    press(page, "Real defect")
+    expect(page.locator("#mark-state")).to_have_text("Marked: Real defect")
+    assert filed(station) == [("defects", "plate", "side")]

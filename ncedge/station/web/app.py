@@ -1,19 +1,23 @@
 """The HTTP application, and who may use it. docs/station.md describes the routes."""
 
 import secrets
-from importlib.resources import files
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from fastapi import Depends, FastAPI, HTTPException, Request
-from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi.responses import FileResponse, JSONResponse, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from ncedge import __version__
 from ncedge.errors import NcedgeError
 from ncedge.station.settings import is_loopback
 from ncedge.station.station import Station
-from ncedge.station.web import inspecting, marking, operating, tracing
+from ncedge.station.web import inspecting, marking, operating, screen, tracing
+from ncedge.station.web.banner import Banner
 
-_POLICY = "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src blob: data:; connect-src 'self'"
+_PAGE = Path(__file__).with_name("page")
+_POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; img-src blob: data:; connect-src 'self'"
 
 
 def create_app(station: Station) -> FastAPI:
@@ -31,9 +35,11 @@ def create_app(station: Station) -> FastAPI:
             raise HTTPException(403, "without a token, only this machine's own programs and page are served")
 
     app = FastAPI(title="ncedge station", version=__version__, docs_url=None, redoc_url=None)
-    for module in (inspecting, operating, tracing, marking):
-        app.include_router(module.routes(station), dependencies=[Depends(admit)])
-    assets = files("ncedge.station.web")
+    banner = Banner(station)
+    for module in (inspecting, operating):
+        app.include_router(module.routes(station), dependencies=[Depends(banner.watch), Depends(admit)])
+    for router in (tracing.routes(station), marking.routes(station), screen.routes(station, banner)):
+        app.include_router(router, dependencies=[Depends(admit)])
 
     @app.exception_handler(NcedgeError)
     def unreadable_record(_: Request, error: NcedgeError) -> Response:
@@ -47,10 +53,18 @@ def create_app(station: Station) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     def page() -> Response:
-        return HTMLResponse((assets / "page.html").read_bytes(), headers={"Content-Security-Policy": _POLICY})
+        return FileResponse(
+            _PAGE / "index.html", headers={"Content-Security-Policy": _POLICY, "Cache-Control": "no-cache"}
+        )
 
-    @app.get("/page.js", include_in_schema=False)
-    def script() -> Response:
-        return Response((assets / "page.js").read_bytes(), media_type="text/javascript")
-
+    app.mount("/page", _FreshFiles(directory=_PAGE))
     return app
+
+
+class _FreshFiles(StaticFiles):
+    """A panel's browser must not keep an older release's scripts."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response

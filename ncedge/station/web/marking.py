@@ -1,34 +1,42 @@
-"""The route by which an operator says that a reject was a good part."""
+"""The routes by which an operator says that a reject was a good part, or a real defect."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Body, HTTPException
+from fastapi.responses import Response
 
-from ncedge.formats.record import ONLY_VIEW
-from ncedge.formats.storage import write_whole
+from ncedge.formats.record import Mark
+from ncedge.station.marks import CannotMark, Marks, NotStored
 from ncedge.station.station import Station
-from ncedge.station.web.common import recorded
+from ncedge.station.web.common import as_json, recorded
 
 
 def routes(station: Station) -> APIRouter:
-    router, archive = APIRouter(), station.archive
+    router, marks = APIRouter(), Marks(station.archive)
+
+    def file(number: int, mark: Mark | None) -> list[str]:
+        try:
+            return [str(path) for path in marks.set(recorded(station, number), mark)]
+        except CannotMark as error:
+            raise HTTPException(404 if isinstance(error, NotStored) else 409, str(error)) from None
+        except OSError as error:
+            raise HTTPException(507, error.strerror) from None
+
+    @router.put("/v1/parts/{number}/mark")
+    def mark(number: int, mark: Annotated[Mark, Body(embed=True)]) -> Response:
+        """Record an operator's opinion of a reject, and file its image for `ncedge update`. Answers with the part."""
+        file(number, mark)
+        return as_json(recorded(station, number).to_dict())
+
+    @router.delete("/v1/parts/{number}/mark")
+    def unmark(number: int) -> Response:
+        """Withdraw the opinion and the filed image. Answers with the part."""
+        file(number, None)
+        return as_json(recorded(station, number).to_dict())
 
     @router.post("/v1/rejects/{number}/false")
     def false_reject(number: int) -> dict[str, Any]:
-        """File a reject as a good part, for `ncedge update`."""
-        part, filed = recorded(station, number), []
-        for view in part.views:
-            original = archive.picture(part, view.name, overlay=False)
-            if original and view.result["verdict"] in ("reject", "review"):
-                folder = archive.folder / "false-rejects" / part.bundle / ("" if view.name == ONLY_VIEW else view.name)
-                try:
-                    write_whole(folder / original.name, original.read_bytes())
-                except OSError as error:
-                    raise HTTPException(507, error.strerror) from None
-                filed.append(str(folder / original.name))
-        if not filed:
-            raise HTTPException(404, "that image is not stored")
-        archive.record.mark(number, "good")
-        return {"path": filed[0]}
+        """Mark a reject as a good part."""
+        return {"path": file(number, "good")[0]}
 
     return router
