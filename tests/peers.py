@@ -137,8 +137,9 @@ def rtsp_camera(port, picture, folder, rate=25):
     (folder / "mediamtx.yml").write_text(json.dumps(settings))
     (height, width, _), rng = cv2.imread(str(picture[0])).shape, np.random.default_rng(0)
     encoding = (
-        f"-v quiet -f rawvideo -pix_fmt bgr24 -s {width}x{height} -r {rate} -probesize 32 -i - -c:v libx264 -crf 6 -g 10 "
-        f"-pix_fmt yuv420p -preset ultrafast -tune zerolatency -f rtsp -rtsp_transport tcp rtsp://127.0.0.1:{port}/camera"
+        f"-v quiet -f rawvideo -pix_fmt bgr24 -s {width}x{height} -r {rate} -probesize 32 -i - "
+        "-c:v libx264 -crf 6 -g 10 -pix_fmt yuv420p -preset ultrafast -tune zerolatency "
+        f"-f rtsp -rtsp_transport tcp rtsp://127.0.0.1:{port}/camera"
     )
     with ExitStack() as stack:
 
@@ -200,9 +201,8 @@ class Plc:
         return eventually(lambda: (registers := self.read())["answered"] == trigger and registers)
 
     def cycle(self, trigger, **request):
-        assert (
-            self.write(*request_words(trigger, **request), register=PRODUCT) if request else self.write(trigger)
-        ) == 0
+        failed = self.write(*request_words(trigger, **request), register=PRODUCT) if request else self.write(trigger)
+        assert not failed
         return self.answer(trigger)
 
 

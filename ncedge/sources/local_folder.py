@@ -78,7 +78,7 @@ class LocalArrivals(Arrivals):
                 self.note(path, since).writing = False
         else:
             unread = self.images.get(path)
-            self.overwritten += bool(unread and unread.written_here and not unread.writing and not unread.flaw)
+            self.overwritten += bool(unread and unread.written_here and not unread.writing)
             arrival = self.note(path, since)
             if event.mask & flags.MODIFY:
                 arrival.writing = arrival.written_here = True

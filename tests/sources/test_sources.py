@@ -1,18 +1,25 @@
-"""Videos, watched folders and dropped frames."""
+"""Videos, streams and USB cameras."""
 
 import json
-import os
-import shutil
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
+import av
 import cv2
+import numpy as np
 import pytest
 
+from ncedge.sources.base import UNKNOWN
 from ncedge.sources.camera import Camera
-from ncedge.sources.opening import open_source
+from ncedge.sources.pace import Pace
+from ncedge.sources.settings import CameraSettings
+from ncedge.sources.video_input import read_stream
 from tests.peers import camera, eventually, free_port
+
+
+def at(port):
+    return CameraSettings(source=f"http://127.0.0.1:{port}/")
 
 
 def test_every_frame_of_a_video_is_inspected_and_truncation_is_an_error(
@@ -30,25 +37,8 @@ def test_every_frame_of_a_video_is_inspected_and_truncation_is_an_error(
     assert status == 1 and "truncated" in out.splitlines()[-1]
 
 
-def test_a_watched_file_is_read_once_it_is_complete(good_image, tmp_path):
-    data = good_image.read_bytes()
-    with ThreadPoolExecutor() as pool, closing(open_source(str(tmp_path), watch=True, stall_s=2)) as source:
-        frames = iter(source)
-        waiting = pool.submit(next, frames)
-        (tmp_path / "a.png").write_bytes(data[:5000])
-        time.sleep(0.5)
-        assert not waiting.done()
-        (tmp_path / "a.png").write_bytes(data)
-        assert waiting.result(10).data() == data
-        (tmp_path / "b.png").write_bytes(data[:5000])  # never finished
-        assert pool.submit(next, frames).result(10).source.endswith("b.png")
-
-
 def test_a_slow_reader_gets_the_newest_frame_and_a_count_of_the_rest(good_image):
-    with (
-        camera(port := free_port(), [good_image]),
-        closing(iter(source := Camera(f"http://127.0.0.1:{port}/", 10))) as frames,
-    ):
+    with camera(port := free_port(), [good_image]), closing(iter(source := Camera(at(port), 10))) as frames:
         first = next(frames)
         eventually(lambda: source.dropped >= 3)
         numbers = [int(frame.source.rpartition("#")[2]) for frame in (first, next(frames))]
@@ -56,26 +46,64 @@ def test_a_slow_reader_gets_the_newest_frame_and_a_count_of_the_rest(good_image)
 
 
 def test_a_frozen_camera_gives_its_picture_once(good_image):
-    with (
-        camera(port := free_port(), [good_image], noise=0),
-        closing(iter(Camera(f"http://127.0.0.1:{port}/", 1))) as frames,
-    ):
+    with camera(port := free_port(), [good_image], noise=0), closing(iter(Camera(at(port), 1))) as frames:
         eventually(lambda: next(frames).image is not None)
         assert "no new frame" in next(frames).fault
-
-
-@pytest.mark.parametrize("clock_error_s", [0, -3600, 3600])
-def test_a_file_written_while_nobody_looked_is_not_taken_for_a_later_one(good_image, tmp_path, clock_error_s):
-    shutil.copy(good_image, tmp_path / "a.png")
-    frames = iter(open_source(str(tmp_path), watch=True))
-    next(frames)
-    os.utime(shutil.copy(good_image, tmp_path / "b.png"), (time.time() + clock_error_s,) * 2)
-    time.sleep(0.05)
-    trigger = time.monotonic()
-    time.sleep(0.3)
-    assert next(frames).taken < trigger
 
 
 def test_a_stalled_camera_is_an_error(ncedge, bundle):
     status, out, _ = ncedge("run", bundle, f"http://127.0.0.1:{free_port()}/", "--stall", 0.2, "--frames", 2, "--json")
     assert status == 1 and [json.loads(line)["reason"][:12] for line in out.splitlines()] == ["no new frame"] * 2
+
+
+def test_a_stream_that_changes_size_is_a_fault_and_is_not_rescaled(good_image, tmp_path):
+    cv2.imwrite(str(tmp_path / "small.png"), cv2.imread(str(good_image))[::2, ::2])
+    with camera(port := free_port(), picture := [good_image]), closing(iter(Camera(at(port), 0.3))) as frames:
+        eventually(lambda: next(frames).image is not None)
+        picture[0] = tmp_path / "small.png"
+        eventually(lambda: "its size is 256×192, and should be 512×384" in str(next(frames).fault))
+
+
+def test_the_decoder_holds_no_frame_back(good_image, bad_image, tmp_path):
+    """Threads that each take a frame would give the first only once they had all been fed."""
+    with av.open(tmp_path / "line.mkv", "w") as container:
+        video = container.add_stream("libx264", 25, width=512, height=384, options={"tune": "zerolatency"})
+        for path in [good_image, bad_image] * 5:
+            container.mux(video.encode(av.VideoFrame.from_ndarray(cv2.imread(str(path)), "bgr24")))
+    with closing(read_stream(str(tmp_path / "line.mkv"), 5)) as pictures:
+        pixels, _ = next(pictures)
+        packets_left = sum(packet.size > 0 for packet in pictures.gi_frame.f_locals["container"].demux())
+    assert packets_left == 9 and np.array_equal(pixels, cv2.VideoCapture(str(tmp_path / "line.mkv")).read()[1])
+
+
+@pytest.mark.parametrize("stamped", [False, True])
+def test_frames_count_only_once_the_backlog_of_connecting_has_drained(stamped):
+    pace, exposed = Pace(), np.arange(100) / 25
+    arrivals = np.maximum(exposed + 0.005, 1.1 + np.arange(100) / 1000)
+    taken = np.array([pace.taken(*times[: 1 + stamped]) for times in zip(arrivals, exposed, strict=True)])
+    assert (taken <= exposed).all() and (taken[:28] == UNKNOWN).all() and (taken[60:] > exposed[60:] - 0.05).all()
+
+
+def test_a_stamped_stream_that_stays_behind_is_known_to_be():
+    pace, exposed = Pace(), np.arange(200) / 25
+    taken = [pace.taken(moment + (0.8 if moment > 2 else 0), moment) for moment in exposed]
+    assert exposed[-1] - 0.05 < taken[-1] <= exposed[-1] and pace.behind_s == pytest.approx(0.8, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("width", "refused", "fault"), [(1280, None, None), (640, None, "640×720"), (1280, cv2.CAP_PROP_FPS, "rate")]
+)
+def test_a_usb_camera_gets_its_settings_or_is_a_fault(monkeypatch, width, refused, fault):
+    given, rng = {}, np.random.default_rng(0)
+    device = SimpleNamespace(
+        isOpened=lambda: True,
+        set=lambda key, value: given.update({key: value}) or key != refused,
+        read=lambda: (time.sleep(0.02) or True, rng.integers(255, size=(720, width), dtype=np.uint8)),
+        release=lambda: None,
+    )
+    monkeypatch.setattr(cv2, "VideoCapture", lambda *_: device)
+    settings = CameraSettings(source="0", size="1280x720", rate=30, exposure=5000)
+    with closing(iter(Camera(settings, 0.2))) as frames:
+        eventually(lambda: fault in str(next(frames).fault) if fault else next(frames).image is not None)
+    size_and_rate = {cv2.CAP_PROP_FRAME_WIDTH: 1280, cv2.CAP_PROP_FRAME_HEIGHT: 720, cv2.CAP_PROP_FPS: 30}
+    assert given == size_and_rate | ({} if refused else {cv2.CAP_PROP_AUTO_EXPOSURE: 1, cv2.CAP_PROP_EXPOSURE: 50})

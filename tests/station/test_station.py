@@ -5,8 +5,10 @@ import io
 import json
 import shutil
 import socket
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from unittest.mock import ANY
 
 import pytest
@@ -98,6 +100,28 @@ def test_rejects_stay_under_their_quota_and_names_stay_text_in_the_csv(serve, nc
     assert station.ask("/v1/rejects/1/false", b"")[0] == 404
     assert {row["source"] for row in recorded(ncedge, station)} == {"'=1+1"}
     assert station.ask("/v1/record.csv")[1].decode() == ncedge("record", station.data)[1]
+
+
+def test_the_record_is_searched_and_never_cut_short_without_a_word(serve, good_image, bad_image):
+    station = serve()
+    for serial, image in (("A", good_image), ("B", bad_image), ("A", bad_image)):
+        station.ask(f"/v1/inspect?serial={serial}", image.read_bytes())
+
+    def numbers(query):
+        rows = list(csv.reader(io.StringIO(station.ask(f"/v1/record.csv?{query}")[1].decode())))[1:]
+        assert [part["number"] for part in station.ask(f"/v1/parts?{query}")[1]] == [int(row[0]) for row in rows[::-1]]
+        return "".join(row[0] for row in rows)
+
+    queries = ("serial=A", "serial=A&verdict=reject", "serial=C", "product=plate&before=3", "until=2020-01-01")
+    assert list(map(numbers, queries)) == ["13", "3", "", "12", ""]
+    assert [station.ask(f"/v1/record.csv?{query}")[0] for query in ("sn=A", "verdict=bad", "since=today")] == [422] * 3
+    with closing(sqlite3.connect(station.data / "record.sqlite")) as database:
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    with (station.data / "record.sqlite").open("r+b") as file:
+        file.seek(4096)
+        file.write(bytes(4096))
+    code, answer = station.ask("/v1/record.csv")
+    assert code == 500 and "record.sqlite: database disk image is malformed" in answer["detail"]
 
 
 @pytest.mark.slow
