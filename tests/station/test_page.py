@@ -98,7 +98,12 @@ def test_marks_and_counts_outlast_a_reload_and_a_restart(serve, page, good_image
     row(page, 2).tap()
     expect(page.locator("#viewer")).to_contain_text(HOSTILE)
     assert page.locator("#viewer img").bounding_box()["height"] > 380
-    page.route("**/mark?*", lambda route: (route.fetch(), route.abort()), times=1)  # only the answer is lost
+
+    def lose_the_answer(route):
+        assert station.ask("/v1/rejects/2/false", b"", authorization=BEARER)[1]["path"].endswith("2.png")
+        route.abort()
+
+    page.route("**/mark?*", lose_the_answer, times=1)
     press(page, "Good part")
     expect(page.locator("#mark-state")).to_have_text("Marked: Good part")
     assert [path.read_bytes() for path in images_in(station.data / "false-rejects/bundle")] == [bad_image.read_bytes()]

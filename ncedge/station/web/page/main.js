@@ -10,7 +10,7 @@ let state; // the last that the station gave
 
 for (const button of document.querySelectorAll("[data-closes]")) button.onclick = () => button.closest("dialog").close();
 $("change").onclick = () => openChangeover(state);
-$("find").onclick = () => openSearch(state?.products ?? []);
+$("find").onclick = $("record").onclick = () => openSearch(state?.products ?? []);
 
 // Three loops, so that a slow search of the record never holds the verdict up.
 async function followVerdicts() {

@@ -6,6 +6,9 @@ import { joined, numberOf, scoreOf, viewsOf, when } from "./words.js";
 const TIMEOUT_MS = 2000;
 let shown = ""; // the key of the part whose pictures show
 
+const captionOf = part =>
+  joined(`Last part ${numberOf(part)}`, part.verdict, part.serial, scoreOf(part), when(part.time), part.source);
+
 function announce(word, reason, current = false) {
   $("banner").className = word;
   setText($("verdict"), word.toUpperCase());
@@ -35,8 +38,7 @@ export async function showNow() {
   announce(word, reason, word === part?.verdict);
   if (pictures || !part) $("views").replaceChildren(...part ? viewsOf(part, pictures) : []);
   shown = key;
-  const about = part && joined(`Last part ${numberOf(part)}`, part.serial, scoreOf(part), when(part.time), part.source);
-  setText($("caption"), about ?? "No part yet");
+  setText($("caption"), part ? captionOf(part) : "No part yet");
   setText($("product"), product);
   setText($("engine"), joined(
     dropped && `${dropped} frames dropped`,
