@@ -37,5 +37,5 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.test: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e ".[train,cpu,rtx,station,dev]"
+	$(BIN)/pip install -e ".[train,cpu,rtx,station,genicam,opcua,dev]"
 	touch $@ $(VENV)/.demo
