@@ -42,7 +42,7 @@ class SignOff:
     def watch(self, inspection: Inspection) -> None:
         findings = inspection.findings
         self._steps.append(verdict_steps(findings, self._pipeline.rules) if findings else [(LOWEST, "error")])
-        self._heat.append(pack_heat(findings.anomaly) if findings else None)
+        self._heat.append(pack_heat(findings.unfiltered) if findings else None)
 
     def compare_with(self, pipeline: Pipeline, evaluation: Evaluation) -> None:
         self._previous = {"pipeline": pipeline, "summary": evaluation.summary()}
