@@ -94,9 +94,9 @@ def capture(
     from ncedge.sources import capturing
     from ncedge.sources.opening import open_source
     from ncedge.sources.settings import CameraSettings
-    from ncedge.station.settings import from_file
+    from ncedge.station.settings import from_file, is_station_file
 
-    if Path(source).suffix.lower() in (".yaml", ".yml"):
+    if is_station_file(Path(source)):
         described = {output / view: camera for view, camera in from_file(Path(source)).cameras.items() if camera.source}
     else:
         described = {output: CameraSettings(source=source or ".")}

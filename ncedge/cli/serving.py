@@ -54,7 +54,7 @@ def serve(
     }
     if len(source or ()) > 1:
         raise UsageError("--source takes one camera; describe several in a station file (see docs/station-file.md)")
-    if not any(path.is_file() or path.suffix.lower() in (".yaml", ".yml") for path in bundles if not path.is_dir()):
+    if not any(map(settings.is_station_file, bundles)):
         chosen = settings.from_bundles(bundles, source[0] if source else None, **options)
     elif len(bundles) > 1 or source:
         raise UsageError("a station file names its own bundles and cameras, so give it alone")

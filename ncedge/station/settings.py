@@ -145,6 +145,10 @@ class Settings(Schema):
         return self
 
 
+def is_station_file(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
 def from_file(path: Path, **options: Any) -> Settings:
     """`options` take the place of the file's keys."""
     written = {key: value for key, value in read_yaml(path).items() if value is not None}
