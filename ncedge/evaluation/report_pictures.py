@@ -81,7 +81,8 @@ def _size_within(shape: tuple[int, ...], longest: float) -> tuple[int, int]:
 
 def _webp(pixels: np.ndarray, size: tuple[int, int]) -> str:
     small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    data = cv2.imencode(".webp", small, [cv2.IMWRITE_WEBP_QUALITY, 80])[1].tobytes()
+    quality = 80 if max(size) > 400 else 60  # a small picture gains more from pixels than from fidelity
+    data = cv2.imencode(".webp", small, [cv2.IMWRITE_WEBP_QUALITY, quality])[1].tobytes()
     return f"data:image/webp;base64,{base64.b64encode(data).decode()}"
 
 
