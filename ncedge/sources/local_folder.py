@@ -35,7 +35,9 @@ class LocalArrivals(Arrivals):
 
     def wait(self) -> None:
         assert self._notices
-        select.select([self._notices], [], [], _WAIT_S)
+        with self.lock:  # a look from elsewhere may have taken the notice that would end the wait
+            ready = any(not (each.writing or each.flaw) for each in self.images.values())
+        select.select([self._notices], [], [], 0 if ready else _WAIT_S)
 
     def hurry(self) -> None:
         if self.lock.acquire(timeout=_WAIT_S):

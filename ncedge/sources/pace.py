@@ -26,10 +26,12 @@ class Pace:
         self._window: deque[tuple[float, float | None]] = deque()
         self._intervals: deque[float] = deque(maxlen=_MEMORY)
         self._sampled = -math.inf
+        self._connected, self._frames = math.inf, 0
 
     def taken(self, arrived: float, stamp: float | None = None) -> float:
         """The earliest time of a frame, or UNKNOWN. `stamp` is its time on the camera's clock, if it has one."""
         window = self._window
+        self._connected, self._frames = min(self._connected, arrived), self._frames + 1
         if window and stamp is not None and (former := window[-1])[1] is not None:
             self.behind_s = max(0, self.behind_s + (1 - _CLOCK_DRIFT) * (arrived - former[0]) - (stamp - former[1]))
         window.append((arrived, stamp))
@@ -52,7 +54,10 @@ class Pace:
 
     def _usual_interval(self, now: float, sample: float | None) -> float:
         """Sampled by time and not by frame, so that a burst weighs little. 0 until it is known."""
-        if sample and now - self._sampled >= _WINDOW_S:
+        known = len(self._intervals) >= _LEAST_SAMPLES
+        # A stream that was held up from the start must not teach the pace at which it catches up.
+        least = 0 if known else _FASTEST * (now - self._connected) / (self._frames - 1)
+        if sample and sample >= least and now - self._sampled >= _WINDOW_S:
             self._intervals.append(sample)
             self._sampled = now
         return median_high(self._intervals) if len(self._intervals) >= _LEAST_SAMPLES else 0

@@ -84,6 +84,13 @@ def test_frames_count_only_once_the_backlog_of_connecting_has_drained(stamped):
     assert (taken <= exposed).all() and (taken[:28] == UNKNOWN).all() and (taken[60:] > exposed[60:] - 0.05).all()
 
 
+def test_a_stream_that_is_held_up_from_the_start_does_not_teach_a_wrong_pace():
+    pace, exposed = Pace(), np.arange(500) / 25
+    arrivals = np.maximum(exposed, np.r_[0, 2 + exposed[1:] / 1.4])
+    taken = np.array([pace.taken(moment) for moment in arrivals])
+    assert (taken <= exposed).all() and taken[-1] > exposed[-1] - 0.05
+
+
 def test_a_stamped_stream_that_stays_behind_is_known_to_be():
     pace, exposed = Pace(), np.arange(200) / 25
     taken = [pace.taken(moment + (0.8 if moment > 2 else 0), moment) for moment in exposed]
