@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from ncedge.imaging.datasets import find_good_images
-from ncedge.training.commands import new_recipe
+from ncedge.models.encoders import Cnn, Transformer
 from ncedge.training.config_files import load_config
-from ncedge.training.stream import Stream
+from ncedge.training.recipe import pick_device
 
-from common import auroc, data_sets, load_tests, parser, print_row
+from common import auroc, data_sets, learn, load_tests, parser, print_row
 
 
 def main():
@@ -25,12 +25,10 @@ def main():
     args = arguments.parse_args()
     config = load_config(args.preset, args.config)
     logging.disable(logging.WARNING)
+    for encoder in (Transformer, Cnn) if args.bf16 else ():
+        encoder.forward = torch.autocast(pick_device().type, torch.bfloat16)(encoder.forward)
     for name, folder in data_sets(args.data).items():
-        paths = find_good_images([folder])
-        model = new_recipe(paths, config)
-        for encoder in map(model.detector.encoders.get, config.used_encoders) if args.bf16 else ():
-            encoder.forward = torch.autocast(model.device.type, torch.bfloat16)(encoder.forward)
-        Stream(model).learn(paths)
+        model = learn(find_good_images([folder]), args.preset, config)
         _, frames, defective = load_tests(folder, model.geometry)
         outputs = model.predict(frames, state := model.state())
         scores = outputs["branches"] * state["calibration.weight"].cpu().numpy()[outputs["product"]]

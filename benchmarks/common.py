@@ -57,18 +57,27 @@ def auroc(scores, defective):
     return 100 * Ranking.of(np.asarray(scores), defective).auroc()
 
 
-def cache_embeddings(model, cache):
-    """Encode each frame once, however many models of one configuration see it."""
+def learn(paths, preset, config):
+    """The recipe of a model that is trained in this process, on images of one product or with one input."""
+    from ncedge.training.commands import new_model
+
+    return new_model(paths, preset, config)[0].recipes[0]
+
+
+def cache_embeddings():
+    """From now on, encode each frame once for all models with the same input and encoders."""
     from ncedge.models.tensors import concatenate
+    from ncedge.training.recipe import RecipeModel
 
-    embed = model.embed
+    embed, cache = RecipeModel.embed, {}
 
-    def cached(frames):
-        keys = [hash(frame.tobytes()) for frame in frames]
-        cache.update({key: embed(frame[None]) for key, frame in zip(keys, frames, strict=True) if key not in cache})
+    def cached(recipe, frames):
+        keys = [(hash(frame.tobytes()), recipe.geometry.light, *recipe.config.branches) for frame in frames]
+        pairs = zip(keys, frames, strict=True)
+        cache.update({key: embed(recipe, frame[None]) for key, frame in pairs if key not in cache})
         return concatenate([cache[key] for key in keys])
 
-    model.embed = cached
+    RecipeModel.embed = cached
 
 
 def print_row(*cells, header=False):

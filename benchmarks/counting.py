@@ -15,18 +15,17 @@ from ncedge.imaging.anomaly_map import AnomalyMap
 from ncedge.imaging.datasets import find_good_images
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.preprocessing import preprocess
-from ncedge.training.commands import new_recipe
 from ncedge.training.config_files import load_config
-from ncedge.training.stream import Stream
 
-from common import cache_embeddings, data_sets, load_tests, parser, print_row
+from common import cache_embeddings, data_sets, learn, load_tests, parser, print_row
 
 
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--count", required=True)
     arguments.add_argument("--counter")
-    args, cache = arguments.parse_args(), {}
+    args = arguments.parse_args()
+    cache_embeddings()
     (folder,) = data_sets(args.data).values()
     with (folder / "counts.csv").open(newline="") as file:
         truth = {folder / row[0]: row[1] for row in csv.reader(file)}
@@ -34,9 +33,7 @@ def main():
     logging.disable(logging.WARNING)
 
     def measure(concept):
-        model = new_recipe(paths, load_config(counts=[concept], counter=args.counter, choose_branches=False))
-        cache_embeddings(model, cache)
-        Stream(model).learn(paths)
+        model = learn(paths, "default", load_config(counts=[concept], counter=args.counter, choose_branches=False))
         samples, frames, _ = load_tests(folder, model.geometry)
         exact = model.predict(frames, model.state())["counts"][:, 0] == [int(truth[each.path]) for each in samples]
         print_row(concept.rpartition(":")[2], f"{exact.sum()} of {len(exact)}")

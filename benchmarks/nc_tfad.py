@@ -21,11 +21,9 @@ from ncedge.evaluation.metrics import PixelTally, Ranking
 from ncedge.imaging.datasets import find_good_images
 from ncedge.imaging.decoding import read_image
 from ncedge.runtime.regions import final_map
-from ncedge.training.commands import new_recipe
 from ncedge.training.config_files import load_config
-from ncedge.training.stream import Stream
 
-from common import cache_embeddings, data_sets, load_tests, parser, print_row
+from common import cache_embeddings, data_sets, learn, load_tests, parser, print_row
 
 PAPER_ORDER = """
 tile transistor toothbrush leather carpet wood pill hazelnut capsule cable bottle zipper grid screw metal_nut
@@ -88,7 +86,8 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--backbone")
     arguments.add_argument("--seeds", type=int, default=3)
-    args, cache, rows, pixels, pairs = arguments.parse_args(), {}, defaultdict(list), [], []
+    cache_embeddings()
+    args, rows, pixels, pairs = arguments.parse_args(), defaultdict(list), [], []
     sets = data_sets(args.data)
     names = sorted(sets, key=PAPER_ORDER.index) if set(sets) <= set(PAPER_ORDER) else list(sets)
     logging.disable(logging.WARNING)
@@ -101,10 +100,8 @@ def main():
     for seed in range(args.seeds):
         rng, config = np.random.default_rng(seed), load_config("nc-tfad", backbone=args.backbone, seed=seed)
         segments = [list(rng.permutation(find_good_images([sets[name]]))) for name in names]
-        model = new_recipe(segments[0], config)
-        cache_embeddings(model, cache)
         pairs.clear()
-        Stream(model).learn([path for segment in segments for path in segment])
+        model = learn([path for segment in segments for path in segment], "nc-tfad", config)
 
         samples, frames, labels = zip(*(load_tests(sets[name], model.geometry) for name in names), strict=True)
         outputs = [model.predict(each, model.state()) for each in frames]

@@ -1,68 +1,43 @@
-"""One model for several products: learned as one stream, shuffled, and through one update each.
+"""One model for several products, learned as one stream with no labels, through its exported bundle.
 
-python benchmarks/stream.py DATA...
+python benchmarks/stream.py DATA... [--shuffle]
+
+Compare its figures with those of accuracy.py, which trains a model for each.
 """
 
-import logging
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
-from ncedge.imaging.datasets import find_good_images
-from ncedge.training.commands import new_recipe
-from ncedge.training.config_files import load_config
-from ncedge.training.model import TrainedModel
-from ncedge.training.stream import Stream
+import ncedge
+from ncedge.imaging.datasets import find_good_images, find_samples
 
-from common import auroc, cache_embeddings, data_sets, load_tests, parser, print_row
-
-
-def measure(model, folder):
-    """Image AUROC, and the share of good images that are recognised as one and the same product."""
-    _, frames, defective = load_tests(folder, model.geometry)
-    outputs = model.predict(frames, model.state())
-    known = outputs["product"][~defective & (outputs["novelty"] <= 1)]
-    return auroc(outputs["score"], defective), np.bincount(known, minlength=1).max() / np.sum(~defective)
+from common import auroc, data_sets, parser, print_row
 
 
 def main():
-    sets, config, cache = data_sets(parser(__doc__).parse_args().data), load_config(), {}
-    segments = {name: find_good_images([folder]) for name, folder in sets.items()}
-    everything = [path for paths in segments.values() for path in paths]
-    logging.disable(logging.WARNING)
-
-    def trained(paths):
-        # Every model takes the first product's input size, as one that grows by updates must.
-        model = new_recipe(next(iter(segments.values())), "default", config)
-        cache_embeddings(model, cache)
-        Stream(model).learn(paths)
-        return model
-
-    def measure_all(model):
-        return [measure(model, folder) for folder in sets.values()], len(model.products)
-
-    rows = {"one stream": measure_all(trained(everything))}
-    order = np.random.default_rng(0).permutation(len(everything))
-    rows["shuffled"] = measure_all(trained([everything[index] for index in order]))
-
-    after_own = []
+    arguments = parser(__doc__)
+    arguments.add_argument("--shuffle", action="store_true")
+    args, aurocs = arguments.parse_args(), []
+    sets = data_sets(args.data)
+    paths = find_good_images(sets.values())
+    if args.shuffle:
+        np.random.default_rng(0).shuffle(paths)
     with tempfile.TemporaryDirectory() as scratch:
-        model = None
-        for name, paths in segments.items():
-            if model:
-                model = TrainedModel.load(Path(scratch, "model"), model.device).recipes[0]
-                cache_embeddings(model, cache)
-                Stream(model).learn(paths)
-            model = model or trained(paths)
-            TrainedModel("default", [model]).save(Path(scratch, "model"))
-            after_own.append(measure(model, sets[name]))
-        rows["right after its own update"], rows["after all updates"] = (after_own, ""), measure_all(model)
-
-    print_row("image AUROC", *sets, "mean", "products found", "good images recognised, %", header=True)
-    for label, (results, products) in rows.items():
-        aurocs, recognised = np.transpose(results)
-        print_row(label, *aurocs, aurocs.mean(), products, 100 * recognised.mean())
+        model = ncedge.train(paths, Path(scratch, "model"), false_reject=0.05)
+        print(f"Products found: {model.products}")
+        inspector = ncedge.Inspector(model.export(Path(scratch, "bundle"), target="onnx", precision="fp32"))
+    print_row("set", "image AUROC", "good images recognised", header=True)
+    for name, folder in sets.items():
+        samples = find_samples(folder)
+        results = [inspector.inspect(sample.path) for sample in samples]
+        defective = np.array([sample.defect is not None for sample in samples])
+        products = Counter(result.product for result, bad in zip(results, defective, strict=True) if not bad)
+        aurocs.append(auroc([result.score for result in results], defective))
+        print_row(name, aurocs[-1], f"{products[name]}/{products.total()}")
+    print_row("mean", f"{np.mean(aurocs):.2f}", "")
 
 
 if __name__ == "__main__":

@@ -65,6 +65,7 @@ def tiny_yaml(workshop):
             "pc": {"rows": 512, "dimensions": 32},
             "pc-mid": None,
             "pc-cnn": {"rows": 512, "dimensions": None},
+            "pc-fine": {"rows": 512, "dimensions": 16},
             "set-cnn": {"rows": 32},
         },
     }

@@ -17,5 +17,5 @@ def randn(seed, *shape):
 
 def with_origins(embedding, seed=0):
     count = len(next(iter(embedding.values())))
-    origin = origins_of(torch.arange(count), unit(randn(seed, count, 64)))
+    origin = origins_of(torch.arange(count), unit(randn(seed, count, 64)), 50 * randn(seed + 1, count, 64))
     return embedding | {"origin": origin}, LeaveOut(origin)

@@ -39,6 +39,14 @@ class Learner(ABC):
     def review(self, calibration_sets: Mapping[str, Tensors]) -> None:  # noqa: B027
         """Tell the user what a new model learned of each product, or raise if that cannot work."""
 
+    def oddest(self, store: Tensors, evidence: Tensors, leave_out: LeaveOut) -> Tensor:
+        """The oddest patches that the branch would show of these images, had related ones not been learned."""
+        raise NotImplementedError
+
+    def study(self, good: Tensors, defective: Tensors) -> Tensors:
+        """For a branch that `learns_defects`: its store, from the `oddest` patches of each earlier branch."""
+        raise NotImplementedError
+
     def steady_counts(self, calibration_set: Tensors) -> tuple[str, ...]:
         """The things of which a product's good images all hold the same number."""
         return ()

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import ncedge
-from ncedge.cli.options import Device, Force, GoodImages, ModelPath, OptionalGoodImages
+from ncedge.cli.options import Defects, Device, Force, GoodImages, ModelPath, OptionalGoodImages
 from ncedge.cli.output import plain
 from ncedge.errors import UsageError, name_some, require
 
@@ -44,6 +44,8 @@ def train(
         Option(metavar="NAME[=IMAGE:X,Y,W,H]", help="Count a part, by name or from one marked example."),
     ] = None,
     counter: Annotated[str | None, Option(help="The network that counts by name. [default: facebook/sam3]")] = None,
+    free_pose: Annotated[bool, Option("--free-pose", help="Parts may lie at any angle, and move.")] = False,
+    defects: Defects = None,
     device: Device = "auto",
     force: Force = False,
 ) -> None:
@@ -61,6 +63,8 @@ def train(
         smallest_defect=smallest_defect,
         count=count or (),
         counter=counter,
+        free_pose=free_pose or None,
+        defects=defects or (),
         device=device,
         force=force,
     )
@@ -71,14 +75,15 @@ def train(
 def update(
     model: ModelPath,
     images: OptionalGoodImages = None,
+    defects: Defects = None,
     rollback: Annotated[bool, Option("--rollback", help="Undo the last update instead.")] = False,
     no_new_products: Annotated[
         bool, Option("--no-new-products", help="Fail if some images would become a new product.")
     ] = False,
     device: Device = "auto",
 ) -> None:
-    """Learn more good images, or a new product, without the old images."""
-    if bool(images) == rollback:
+    """Learn more good images, a new product or bad parts, without the old images."""
+    if bool(images or defects) == rollback:
         raise UsageError("give either images to learn or --rollback")
     opened = ncedge.Model(model)
     if rollback:
@@ -86,7 +91,7 @@ def update(
         products = ", ".join(f"{name} ({count} images)" for name, count in opened.products.items())
         print(f"Rolled {model} back to {plain(products)}")
         return
-    opened.update(images or [], new_products=not no_new_products, device=device)
+    opened.update(images or [], defects=defects or (), new_products=not no_new_products, device=device)
     _print_report(opened)
     print(f"Updated {model}. Export it again for the station, or undo this with --rollback.")
 
@@ -108,6 +113,10 @@ def _print_report(model: "ncedge.Model") -> None:
             if manifest.previous_recipes and product.name in report.new_products:
                 print(f"  It was made from {plain(name_some(report.new_products[product.name]))}.")
                 print("  If those are not good parts of a new product, undo this with --rollback.")
+    for name, lesson in report.lessons.items():
+        outcome = "They are in use" if lesson.used else "They gain nothing yet, so they change no verdict"
+        print(f"{plain(name)}: {lesson.escapes_before} of {lesson.defects} defects pass with good images alone.")
+        print(f"  {lesson.escapes_after} pass once the other defects are learned too. {outcome}.")
     for label, paths in (
         ("Unusable, and left out", report.unreadable),
         ("Of another product, and left out", report.strays),

@@ -13,6 +13,9 @@ GoodImages = Annotated[
 OptionalGoodImages = Annotated[
     list[Path] | None, Argument(metavar="[IMAGES]...", help="Files or folders of good images, or a data set's root.")
 ]
+Defects = Annotated[
+    list[Path] | None, Option(metavar="PATH", help="A file or folder of bad parts, with no masks needed. Repeatable.")
+]
 BackendName = Annotated[
     Literal["auto", "tensorrt", "cuda", "openvino", "cpu"],
     Option(help="`auto` takes the first that works; any other never falls back."),

@@ -10,7 +10,7 @@ from safetensors.numpy import save
 
 from ncedge.errors import NcedgeError
 from ncedge.formats.bundle import role_in, training_notes, write_training_notes
-from ncedge.formats.products import Product
+from ncedge.formats.products import Product, rounded_scores
 from ncedge.formats.storage import drafting, lock
 from ncedge.imaging.vitals import rescaled_baseline
 from ncedge.runtime.bundle import Bundle, Recipe
@@ -58,6 +58,10 @@ def set_limit(folder: Path, score: float, settings: dict[str, Any]) -> None:
     with lock(folder):
         bundle, limits = Bundle.open(folder), {}
         for product in bundle.manifest.products:
-            update = {"limit_set_by_hand": True, "baseline": rescaled_baseline(product.baseline, score)}
+            update = {
+                "limit_set_by_hand": True,
+                "good_scores": rounded_scores(each / score for each in product.good_scores),
+                "baseline": rescaled_baseline(product.baseline, score),
+            }
             limits[product.name] = NewLimit(score, product.model_copy(update=update))
         store_limits(bundle, limits, settings)

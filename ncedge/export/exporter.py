@@ -107,8 +107,10 @@ class _RecipeWriter:
 
     def _graph_key(self, recipe: RecipeModel) -> str:
         frozen = {role: part.sha256 for role, part in self._model.parts.items() if not role.endswith("state")}
-        settings = recipe.config.model_dump(mode="json", include={"branches", "fusion", "region_filter"})
-        geometry = recipe.geometry.model_dump(include={"size", "tile", "patch"})
+        settings = recipe.config.model_dump(mode="json", include={"branches", "fusion", "region_filter", "sharpen_map"})
+        geometry = recipe.geometry.model_dump(include={"size", "tile", "patch", "zoom"}) | {
+            "levelled": bool(recipe.geometry.light)
+        }
         return json_digest([__version__, frozen, settings, list(recipe.config.branches), geometry, self._batch])
 
 

@@ -20,6 +20,7 @@ class BranchInfo(Schema):
     axis: Axis
     local: bool = False  # the map shows what it found, so a small region can account for its score
     echoes: bool = False  # it answers to local damage too, so beside a structural alarm it says nothing of its axis
+    finds: str = ""  # the reason for a reject that it leads, if the axis does not say it
     outputs: tuple[str, ...] = ()  # graph outputs of its own
     counts: tuple[str, ...] = ()  # the names of the things in the output `counts`
     veto: bool = False  # a wrong count of a steady thing rejects the part, whatever its score

@@ -1,5 +1,6 @@
 """What models and bundles both say about a product and its frames."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import Field, model_validator
@@ -29,6 +30,14 @@ class Geometry(Schema):
     roi: Box | None = None
     focus: Focus | None = None
     bit_depth: int = Field(16, ge=8, le=16)  # bits in use in 16-bit frames
+    light: Length | None = None  # the mean grey level at which the encoders see every frame
+    zoom: float = Field(1, ge=1)  # zoomed branches see the input as it is, and the others this many times smaller
+
+    @property
+    def coarse(self) -> "Geometry":
+        """The sizes for the branches that are not zoomed."""
+        size, tile = ([round(side / self.zoom) for side in sides] for sides in (self.size, self.tile))
+        return Geometry(size=size, tile=tile, patch=round(self.patch / self.zoom))
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -44,6 +53,14 @@ class Baseline(Schema):
     score: tuple[float, float]
 
 
+class Presence(Schema):
+    """How a part stands out from a plain background."""
+
+    background: tuple[float, float, float]  # RGB
+    contrast: float  # the distance from it, in grey levels, beyond which a pixel shows the part
+    least_share: float  # of the frame that the part covers in a good image
+
+
 class Product(Schema):
     name: str
     images: int  # learned so far
@@ -51,6 +68,9 @@ class Product(Schema):
     false_reject: float
     aspect: tuple[float, float]  # least and greatest width / height among its images
     baseline: Baseline
+    thumbnail: tuple[int, ...] = ()  # its usual colours on a coarse grid, to guess a frame's recipe
+    presence: Presence | None = None  # None if it fills the frame
+    good_scores: tuple[float, ...] = ()  # of the images that its limit rests on
     limit_set_by_hand: bool = False  # so that `false_reject` no longer describes it
     steady_counts: tuple[str, ...] = ()  # the things of which its good images all hold the same number
 
@@ -74,3 +94,7 @@ class RegionFilter(Schema):
 def is_steady(mean: Any, deviation: Any, least_deviation: float) -> Any:
     """Whether counts with these statistics over good images are one whole number, but for a rare slip."""
     return (abs(mean - mean.round()) <= _RARE_SLIP) & (deviation <= least_deviation + 1e-6)
+
+
+def rounded_scores(scores: Iterable[float]) -> tuple[float, ...]:
+    return tuple(sorted(round(float(score), 4) for score in scores))

@@ -56,6 +56,18 @@ def find_good_images(sources: Iterable[Path]) -> list[Path]:
     return list({path.resolve(): path for path in found}.values())
 
 
+def find_defects(sources: Iterable[Path], good: Iterable[Path]) -> list[Path]:
+    """The images of bad parts that are named, each once. Good parts and masks among them are refused."""
+    found, good_files = {}, {path.resolve() for path in good}
+    for source in sources:
+        for path in find_images([source]):
+            folders = path.relative_to(source).parts[:-1]
+            if path.resolve() in good_files or any(name.lower() in (*_GOOD, "ground_truth") for name in folders):
+                raise NcedgeError(f"{path} seems to be a good part or a mask; give only bad parts as defects")
+            found[path.resolve()] = path
+    return list(found.values())
+
+
 def _refuse_labelled(source: Path, images: list[Path]) -> None:
     """Learning a folder of defects as good would make those defects pass."""
     folders = sorted({path.parent for path in images} - {source})

@@ -11,7 +11,8 @@ Boxes = Iterable[Sequence[int]]
 
 COLOURS = {"pass": (70, 150, 40), "review": (0, 140, 220), "reject": (45, 45, 205), "error": (110, 110, 110)}
 _INSTANCE = (255, 220, 0)
-_COLD, _HOT = 0.8, 1.3  # scores at which the heat starts to show, and is full
+_YELLOW, _ORANGE, _RED = (60, 230, 255), (0, 140, 255), (0, 0, 240)
+_WARM = 0.9  # the score at which a faint yellow starts to show
 LONGEST, _NARROWEST = 1600, 400  # pixels
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
@@ -29,15 +30,20 @@ def overlay(
     picture = np.ascontiguousarray(picture[..., [0, 1, 2] if picture.shape[2] > 1 else [0, 0, 0]])
 
     if anomaly:
-        values = anomaly.in_source(size)
-        # Colour spans from just under the limit to the peak, so a large defect keeps its shape.
-        heat = np.clip((values - _COLD) / (max(_HOT, values.max()) - _COLD), 0, 1).astype(np.float32)
-        colours = cv2.applyColorMap(cv2.convertScaleAbs(heat, alpha=150, beta=105), cv2.COLORMAP_TURBO)
-        alpha = 0.55 * np.sqrt(heat)
-        picture = cv2.blendLinear(colours, picture, alpha, 1 - alpha)
+        picture = _with_heat(picture, anomaly.in_source(size))
     for boxes, colour, thickness in ((regions, (255, 255, 255), 1 + max(size) // 900), (instances, _INSTANCE, 2)):
         for box in boxes:
             cv2.rectangle(picture, [round(scale * value) for value in box], colour, thickness)
+    return picture
+
+
+def _with_heat(picture: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Faint yellow just under the limit. Above it, orange at the limit and red from half way to the peak."""
+    levels = (_WARM, 1, 1 + 1e-4, 1 + max(2e-4, (values.max() - 1) / 2))
+    stops = np.array([(*_YELLOW, 0), (*_YELLOW, 0.2), (*_ORANGE, 0.45), (*_RED, 0.6)])
+    warm = values > _WARM
+    *colour, alpha = (np.interp(values[warm], levels, channel) for channel in stops.T)
+    picture[warm] = alpha[:, None] * np.transpose(colour) + (1 - alpha[:, None]) * picture[warm]
     return picture
 
 

@@ -26,7 +26,7 @@ def preprocess(pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
     frame = cv2.cvtColor(small, _TO_RGB[small.shape[2]])
     darkest, brightest, _, _ = cv2.minMaxLoc(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY))
     if brightest - darkest <= _BLANK_RANGE:
-        raise ImageError("the frame is blank; check the light, lens and trigger")
+        raise ImageError("the frame is blank and shows no part; check the light, lens and trigger")
     return frame
 
 

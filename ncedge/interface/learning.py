@@ -8,7 +8,7 @@ from typing import Literal
 from ncedge.errors import NcedgeError, UsageError, check_choice, plain_errors, require
 from ncedge.formats.model import ModelManifest, roll_back
 from ncedge.formats.storage import read_manifest
-from ncedge.imaging.datasets import find_good_images
+from ncedge.imaging.datasets import find_defects, find_good_images
 from ncedge.interface.paths import FilePath, FilePaths, as_paths
 from ncedge.runtime.building import build_for_target
 from ncedge.training.config_files import load_config
@@ -29,13 +29,15 @@ def train(
     smallest_defect: float | None = None,
     count: str | Sequence[str] = (),
     counter: FilePath | None = None,
+    free_pose: bool | None = None,
+    defects: FilePaths = (),
     device: str = "auto",
     force: bool = False,
 ) -> "Model":
     """Learn a model from good images, and write it to the folder `output`.
 
     The options are those of `ncedge train`. `roi` is (x, y, width, height) in pixels, and each entry of
-    `count` is written as on the command line.
+    `count` is written as on the command line. `defects` are images of bad parts, with no masks needed.
 
     Raises:
         NcedgeError: An image, a setting or the destination cannot be used. Nothing was written.
@@ -52,12 +54,14 @@ def train(
             ignore=ignore and os.fspath(ignore),
             roi=roi.split(",") if isinstance(roi, str) else roi,
             smallest_defect=smallest_defect,
+            free_pose=free_pose,
         )
         paths = _good_images(images)
+        bad = find_defects(as_paths(defects), paths)
         require("train")
         from ncedge.training import commands
 
-        _, report = commands.train(paths, Path(output), preset, settings, force, device)
+        _, report = commands.train(paths, Path(output), preset, settings, force, device, bad)
     model = Model(output)
     model.report = report
     return model
@@ -86,18 +90,23 @@ class Model:
         with plain_errors():
             return {product.name: product.images for product in read_manifest(self.folder, ModelManifest).products}
 
-    def update(self, images: FilePaths, *, new_products: bool = True, device: str = "auto") -> Report:
-        """Learn more good images without the old ones.
+    def update(
+        self, images: FilePaths = (), *, defects: FilePaths = (), new_products: bool = True, device: str = "auto"
+    ) -> Report:
+        """Learn more good images, or images of bad parts, without the old ones.
 
         Five similar images of something unknown become a new product, which passes from then on.
         With `new_products=False` they are an error instead.
         """
         with plain_errors():
-            paths = _good_images(images)
+            paths = find_good_images(as_paths(images))
+            bad = find_defects(as_paths(defects), paths)
+            if not paths and not bad:
+                raise UsageError("give good images or defects to learn")
             require("train")
             from ncedge.training import commands
 
-            _, self.report = commands.update(self.folder, paths, device, new_products)
+            _, self.report = commands.update(self.folder, paths, device, new_products, bad)
         return self.report
 
     def rollback(self) -> None:

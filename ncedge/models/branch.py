@@ -20,6 +20,8 @@ class Placement:
     geometry: Geometry
     watched: Tensor  # (rows, columns) on the branch's grid: 1 where a cell counts, 0 where it is ignored
     weights: Mapping[str, Path]  # the folder of each pretrained network
+    width: int  # of the patches that it reads
+    earlier: Mapping[str, "Branch"]  # the branches before it
 
 
 class Branch(nn.Module, ABC):
@@ -27,6 +29,7 @@ class Branch(nn.Module, ABC):
 
     axis: Axis
     floor: float  # the smallest raw score that means anything
+    oddest_width = 0  # F, if `forward` also shows later branches its `oddest` (N, k, F) patches and their `cells`
     watched: Tensor
 
     def __init__(self, watched: Tensor) -> None:

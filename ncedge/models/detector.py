@@ -12,21 +12,13 @@ from torch.nn import functional as F
 from ncedge.formats.products import Geometry
 from ncedge.models.branch import Branch, Placement
 from ncedge.models.encoders import Encoder, Pixels, load_encoder
-from ncedge.models.fusion import calibrated, p_norm
+from ncedge.models.fusion import calibrated, p_norm, sharpen
 from ncedge.models.recognition import describe_frames, recognise
 from ncedge.models.region_filter import filter_regions
 from ncedge.models.settings import PIXELS, DetectorSettings, ModuleSettings
 from ncedge.models.tensors import Tensors, prefixed, scope
 
 _IGNORED_GREY = 114.0
-
-
-def _descriptor_depths(config: DetectorSettings) -> dict[str, float]:
-    """Where each encoder describes a frame's product: at the deepest depth that a branch reads."""
-    depths: dict[str, float] = {}
-    for branch in sorted(config.branches.values(), key=lambda b: (b.describes_products, max(b.depths))):
-        depths[branch.encoder] = max(branch.depths)
-    return {name: depths[name] for name in config.used_encoders}
 
 
 class Detector(nn.Module):
@@ -49,28 +41,38 @@ class Detector(nn.Module):
         super().__init__()
         self.config, self.geometry = config, geometry
         self.register_buffer("ignored", None if ignored is None else torch.from_numpy(ignored))
-        wanted = descriptor_depths or _descriptor_depths(config)
-        self.descriptor_depths = {name: wanted[name] for name in config.used_encoders}
-        self.encoders: dict[str, Encoder] = {}
-        for name in config.used_encoders:
-            readers = [branch for branch in config.branches.values() if branch.encoder == name]
-            depths = {depth for branch in readers for depth in branch.depths}
-            depths.add(self.descriptor_depths[name])
-            attention = any(branch.reads_attention for branch in readers)
-            self.encoders[name] = load_encoder(weights[name], depths, geometry, attention)
-        if any(branch.encoder == PIXELS for branch in config.branches.values()):
-            self.encoders[PIXELS] = Pixels(geometry)
-        self.branches: dict[str, Branch] = {
-            name: branch.module(Placement(geometry, self._watched(branch), weights))
-            for name, branch in config.branches.items()
+        self.descriptor_depths = {k: (descriptor_depths or {}).get(k, v) for k, v in config.descriptor_depths.items()}
+        readers = [branch for branch in config.branches.values() if not branch.reads_branches]
+        self.encoders: dict[str, Encoder] = {  # by view
+            view: self._encoder([branch for branch in readers if branch.view == view], weights)
+            for view in dict.fromkeys(branch.view for branch in readers)
         }
+        self.branches: dict[str, Branch] = {}
+        for name, branch in config.branches.items():
+            width = (
+                0 if branch.reads_branches else sum(map(self.encoders[branch.view].widths.__getitem__, branch.depths))
+            )
+            placement = Placement(self._geometry(branch), self._watched(branch), weights, width, dict(self.branches))
+            self.branches[name] = branch.module(placement)
         # Not ModuleDicts, which refuse names such as `type` or `train`.
         self._registered = nn.ModuleList([*self.encoders.values(), *self.branches.values()])
         self.eval()
 
+    def _geometry(self, branch: ModuleSettings) -> Geometry:
+        return self.geometry if branch.zoomed else self.geometry.coarse
+
+    def _encoder(self, readers: list[ModuleSettings], weights: Mapping[str, Path]) -> Encoder:
+        """The encoder for some branches that have one view."""
+        first, depths = readers[0], {depth for branch in readers for depth in branch.depths}
+        if first.encoder == PIXELS:
+            return Pixels(self._geometry(first))
+        depths.add(self.descriptor_depths.get(first.view, max(depths)))
+        attention = any(branch.reads_attention for branch in readers)
+        return load_encoder(weights[first.encoder], depths, self._geometry(first), attention)
+
     def _watched(self, branch: ModuleSettings) -> Tensor:
         """(rows, columns) on the branch's grid: 0 where a cell is wholly ignored, and otherwise 1."""
-        grid = self.encoders[branch.encoder].grids[max(branch.depths)]
+        grid = self.geometry.grid if branch.reads_branches else self.encoders[branch.view].grids[max(branch.depths)]
         if self.ignored is None:
             return torch.ones(grid)
         return F.adaptive_max_pool2d((~self.ignored)[None].float(), grid)[0]
@@ -81,17 +83,29 @@ class Detector(nn.Module):
         for part in parts:
             part.use_fp16()
 
-    def embed(self, image: Tensor) -> Tensors:
-        """Every branch's embedding and the product descriptor, of (N, H, W, 3) uint8 RGB."""
+    def embed(self, image: Tensor, light: Tensor | float | None) -> Tensors:
+        """Every branch's embedding and the product descriptor, of (N, H, W, 3) uint8 RGB.
+
+        The encoders see each frame at the mean grey level `light`, if there is one.
+        """
         pixels = image.float().permute(0, 3, 1, 2)
         if self.ignored is not None:
             pixels = pixels.masked_fill(self.ignored, _IGNORED_GREY)
-        views = {name: replace(encoder(pixels), pixels=pixels) for name, encoder in self.encoders.items()}
+        coarse = pixels
+        if self.geometry.zoom > 1:
+            coarse = F.interpolate(pixels, self.geometry.coarse.size[::-1], mode="bilinear")
+        gain = None if light is None else light / coarse.mean((1, 2, 3), keepdim=True).clamp(min=1)
+        views = {}
+        for view, encoder in self.encoders.items():
+            seen = pixels if view.endswith("+") else coarse
+            levelled = seen if gain is None or view.startswith(PIXELS) else seen * gain
+            views[view] = replace(encoder(levelled), pixels=seen)
         embeddings = {
             "descriptor": describe_frames(views[name].maps[depth] for name, depth in self.descriptor_depths.items())
         }
         for name, branch in self.branches.items():
-            embeddings |= prefixed(branch.embed(views[self.config.branches[name].encoder]), name)
+            if not (settings := self.config.branches[name]).reads_branches:
+                embeddings |= prefixed(branch.embed(views[settings.view]), name)
         return embeddings
 
     def judge(self, embeddings: Tensors, state: Tensors) -> Tensors:
@@ -99,7 +113,12 @@ class Detector(nn.Module):
         known = scope(state, "product")
         product, novelty = recognise(embeddings["descriptor"], known["exemplars"], known["radius"])
         state = {name: tensor.index_select(0, product) for name, tensor in state.items()}
-        found = [branch(scope(embeddings, name), scope(state, name)) for name, branch in self.branches.items()]
+        found: list[Tensors] = []
+        earlier: Tensors = {}
+        for name, branch in self.branches.items():
+            given = earlier if self.config.branches[name].reads_branches else scope(embeddings, name)
+            found.append(branch(given, scope(state, name)))
+            earlier = earlier | prefixed(found[-1], name)
 
         scale = scope(state, "calibration")
         raw = torch.stack([cue["raw"] for cue in found], dim=1)
@@ -112,9 +131,10 @@ class Detector(nn.Module):
             "product": product.int(),
             "novelty": novelty,
         }
-        outputs |= {
-            name: value for cue in found for name, value in cue.items() if name not in ("raw", "raw_map", "map")
-        }
+        for (name, branch), cue in zip(self.branches.items(), found, strict=True):
+            outputs |= {output: cue[output] for output in branch.info(name).outputs}
+        if self.config.sharpen_map:
+            outputs["map"] = sharpen(outputs["map"], round(outputs["map"].shape[1] / self.geometry.grid[0]))
         if self.config.region_filter:
             filtered, settled = filter_regions(outputs["map"], self.config.region_filter)
             outputs |= {"filtered_map": filtered, "filter_settled": settled.int()}
@@ -139,4 +159,4 @@ class Detector(nn.Module):
         return p_norm(torch.cat(layers, dim=1), self.config.fusion.p)
 
     def forward(self, image: Tensor, state: Tensors) -> Tensors:
-        return self.judge(self.embed(image), state)
+        return self.judge(self.embed(image, state["product.light"].amax(0) if self.geometry.light else None), state)

@@ -177,6 +177,7 @@ class Pixels(Encoder):
 
     def __init__(self, geometry: Geometry) -> None:
         super().__init__([1.0], 1, **_IMAGENET)
+        self.widths = {1.0: 3 * 9 + 1}
         self.grids = {1.0: (geometry.size[1] // _PIXEL_CELL - 2, geometry.size[0] // _PIXEL_CELL - 2)}
 
     def use_fp16(self) -> None:

@@ -33,10 +33,17 @@ class ModuleSettings(Schema):
 
     reads_attention: ClassVar[bool] = False
     describes_products: ClassVar[bool] = True  # products may be told apart at its depth
+    reads_branches: ClassVar[bool] = False  # it judges what earlier branches found, and needs no encoder
     kind: str
     encoder: Name
     depths: Depths = (1.0,)
+    zoomed: bool = False  # it sees the input at the geometry's full size
     weight: Fraction = 1.0
+
+    @property
+    def view(self) -> str:
+        """Branches with the same view share one run of their encoder."""
+        return self.encoder + "+" * self.zoomed
 
     def networks(self) -> dict[str, str]:
         """Pretrained networks of its own, by name. They come with their tokenizers."""
@@ -57,6 +64,7 @@ class DetectorSettings(Schema):
     branches: Mapping[Name, ModuleSettings]
     fusion: Fusion = Fusion()
     region_filter: RegionFilter | None = None
+    sharpen_map: bool = False
 
     @model_validator(mode="after")
     def _branches_fit(self) -> "DetectorSettings":
@@ -71,8 +79,8 @@ class DetectorSettings(Schema):
                 branch.check(name)
             except ValueError as error:
                 raise ValueError(f"branches.{name}: {error}") from None
-        if not self.used_encoders:
-            raise ValueError("some branch must read an encoder")
+        if not self.descriptor_depths:
+            raise ValueError("some branch that is not zoomed must read an encoder")
         if taken := {PIXELS, *self.branch_networks} & self.encoders.keys():
             raise ValueError(f"no encoder may be named {min(taken)}")
         return self
@@ -80,8 +88,16 @@ class DetectorSettings(Schema):
     @property
     def used_encoders(self) -> dict[str, str]:
         """The encoders that some branch reads. The first is the main one, and sets the patch grid."""
-        read = {branch.encoder for branch in self.branches.values()}
+        read = {branch.encoder for branch in self.branches.values() if not branch.reads_branches}
         return {name: source for name, source in self.encoders.items() if name in read}
+
+    @property
+    def descriptor_depths(self) -> dict[str, float]:
+        """Where each encoder describes a frame's product: at the deepest depth that a branch reads."""
+        readers = [branch for branch in self.branches.values() if not branch.reads_branches]
+        readers.sort(key=lambda branch: (branch.describes_products, max(branch.depths)))
+        depths = {branch.view: max(branch.depths) for branch in readers}
+        return {name: depths[name] for name in self.encoders if name in depths}
 
     @property
     def branch_networks(self) -> dict[str, str]:

@@ -26,7 +26,7 @@ def take(tensors: Tensors, rows: Any) -> Tensors:
 def concatenate(parts: Sequence[Tensors]) -> Tensors:
     """Join the rows of mappings with the same names. Empty mappings are skipped."""
     parts = [part for part in parts if part]
-    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    return {name: torch.cat([part[name] for part in parts]) for name in (parts[0] if parts else ())}
 
 
 def pad_rows(tensor: Tensor, rows: int) -> Tensor:

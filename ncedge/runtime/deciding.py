@@ -27,6 +27,7 @@ class Evidence:
     regions: tuple[Region, ...] = ()  # all that are above the rules' threshold
     miscounted: bool = False  # a thing of which good parts always hold the same number
     unknown: bool = False  # it is like no product that was learned
+    empty: bool = False  # there is no part
     faulty: bool = False  # the frame cannot be judged
 
 
@@ -35,7 +36,7 @@ def decide(evidence: Evidence, rules: Rules) -> Verdict:
         return "reject"
     if evidence.faulty or not math.isfinite(evidence.score):
         return "error"
-    if evidence.miscounted:
+    if evidence.miscounted or evidence.empty:
         return "reject"
     if evidence.score <= rules.threshold or _only_specks(evidence, rules):
         return "pass"

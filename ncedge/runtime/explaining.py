@@ -21,6 +21,8 @@ def explain(findings: Findings, verdict: Verdict, rules: Rules, source: str | No
         reason="within the limit",
         _map=findings.anomaly,
     )
+    if findings.empty and not findings.fault:
+        return replace(result, reason="no part: the frame shows only the background")
     if findings.unknown:
         reasons = f"unknown product: the nearest is {findings.product.name}", findings.fault
         return replace(result, reason="; ".join(filter(None, reasons)))
@@ -37,7 +39,7 @@ def explain(findings: Findings, verdict: Verdict, rules: Rules, source: str | No
     axis = "logical" if miscounts else axis_of(findings.branches)
     regions = tuple(find_regions(findings.anomaly, rules.threshold))
     large = tuple(region for region in regions if region.area >= rules.min_region) or regions[:1]
-    return replace(result, axis=axis, reason=miscounts or _locate(axis, large), regions=large)
+    return replace(result, axis=axis, reason=miscounts or _locate(_finding(axis, findings), large), regions=large)
 
 
 def _miscounts(findings: Findings) -> str:
@@ -62,8 +64,12 @@ def axis_of(branches: Sequence[BranchScore]) -> Axis:
     return max(dict.fromkeys(branch.info.axis for branch in branches), key=strength)
 
 
-def _locate(axis: str, regions: tuple[Region, ...]) -> str:
-    what = "unusual surface or shape" if axis == "structural" else "unusual composition"
+def _finding(axis: Axis, findings: Findings) -> str:
+    leader = max(findings.branches, key=lambda branch: branch.weighted)
+    return leader.info.finds or ("unusual surface or shape" if axis == "structural" else "unusual composition")
+
+
+def _locate(what: str, regions: tuple[Region, ...]) -> str:
     if not regions:
         return what
     others = f" and {len(regions) - 1} more" if regions[1:] else ""

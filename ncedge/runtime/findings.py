@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from ncedge.errors import ImageError
 from ncedge.formats.bundle import BranchInfo
-from ncedge.formats.products import Product
+from ncedge.formats.products import Presence, Product
 from ncedge.imaging.anomaly_map import AnomalyMap
+from ncedge.imaging.presence import is_empty, part_mask
 from ncedge.runtime.backends.base import Tensors
 from ncedge.runtime.bundle import Recipe
 from ncedge.runtime.deciding import Evidence, Rules
@@ -51,6 +52,7 @@ class Findings:
     anomaly: AnomalyMap
     unfiltered: AnomalyMap  # before a region filter, which could hide a large, faint defect
     counts: tuple[Count, ...] = ()
+    empty: bool = False  # the frame shows only the background
     fault: str = ""  # why the frame cannot be judged
 
     def evidence(self, rules: Rules) -> Evidence:
@@ -63,6 +65,7 @@ class Findings:
             regions=tuple(find_regions(self.unfiltered, rules.threshold)) if excusable else (),
             miscounted=any(count.veto and count.observed != count.expected for count in self.counts),
             unknown=self.unknown,
+            empty=self.empty,
             faulty=bool(self.fault),
         )
 
@@ -75,8 +78,8 @@ class OutputReader:
         state = recipe.state()
         self._weights, self._limits = state["calibration.weight"].tolist(), state["calibration.limit"].tolist()
 
-    def __call__(self, outputs: Tensors, shape: tuple[int, ...]) -> Findings:
-        """The findings for a source image of this array shape."""
+    def __call__(self, outputs: Tensors, frame: np.ndarray, shape: tuple[int, ...]) -> Findings:
+        """The findings for the model's input `frame`, which came from a source image of this array shape."""
         if broken := [name for name, values in outputs.items() if not np.isfinite(values).all()]:
             raise ImageError(f"the model's {broken[0]} is not finite")
         index, region_filter = int(outputs["product"]), self._manifest.region_filter
@@ -89,9 +92,10 @@ class OutputReader:
             branches=tuple(BranchScore(info, score, weight) for info, score, weight in branches if weight > 0),
             product=product,
             unknown=bool(outputs["novelty"] > 1),
-            anomaly=anomaly,
+            anomaly=_part_first(anomaly, frame, product.presence) if product.presence else anomaly,
             unfiltered=self._anomaly_map(outputs["map"], shape) if region_filter else anomaly,
             counts=tuple(self._counts(outputs, product, anomaly)),
+            empty=product.presence is not None and is_empty(frame, product.presence),
             fault=misshapen(anomaly.viewport, product),
         )
 
@@ -126,3 +130,16 @@ def misshapen(box: tuple[int, int, int, int], product: Product) -> str:
         f"the frame's shape, {box[2]}×{box[3]}, is far from the training images' "
         f"(width / height from {least:.2f} to {greatest:.2f})"
     )
+
+
+def _part_first(anomaly: AnomalyMap, frame: np.ndarray, presence: Presence) -> AnomalyMap:
+    """Where the part itself is above the limit, clutter beside it stays above the limit but below the part."""
+    values = anomaly.values
+    if values.max() <= 1:
+        return anomaly
+    on_part = part_mask(frame, presence)
+    part, clutter = (float(values[where].max(initial=0)) - 1 for where in (on_part, ~on_part))
+    if part <= 0 or clutter <= part / 2:
+        return anomaly
+    lowered = np.where(on_part | (values <= 1), values, 1 + (values - 1) * part / (2 * clutter))
+    return replace(anomaly, values=lowered)

@@ -22,6 +22,7 @@ from ncedge.runtime.explaining import explain
 from ncedge.runtime.findings import Findings, OutputReader
 from ncedge.runtime.probes import run_all
 from ncedge.runtime.result import Result
+from ncedge.runtime.routing import rank_recipes
 
 ImageInput = str | os.PathLike[str] | bytes | np.ndarray
 
@@ -95,7 +96,7 @@ class Pipeline:
             with _timed(stages_ms, "decode"):
                 pixels = _pixels(image)
             with _timed(stages_ms, "preprocess"):
-                order = tuple(range(len(recipes)))
+                order = rank_recipes(pixels, recipes)
                 frame = preprocess(pixels, recipes[order[0]].geometry)
         except Exception as error:
             return Prepared(source, fault=describe(error), stages_ms=stages_ms)
@@ -126,11 +127,11 @@ class Pipeline:
             return [replace(_error(image, reason), backend_failed=True) for image in images]
 
     def _judge(self, image: Prepared, outputs: Tensors, model_ms: float) -> Inspection:
-        assert image.pixels is not None
+        assert image.pixels is not None and image.frame is not None
         stages_ms = image.stages_ms | {"model": image.stages_ms.get("model", 0) + model_ms}
         try:
             with _timed(stages_ms, "postprocess"):
-                findings = self._readers[image.recipes[0]](outputs, image.pixels.shape)
+                findings = self._readers[image.recipes[0]](outputs, image.frame, image.pixels.shape)
                 verdict = decide(findings.evidence(self.rules), self.rules)
                 result = explain(findings, verdict, self.rules, image.source)
         except ImageError as error:

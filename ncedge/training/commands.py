@@ -2,56 +2,73 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+import torch
+
+from ncedge.errors import NcedgeError
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import check_destination, lock, read_manifest
-from ncedge.models.encoders import patch_size
 from ncedge.models.tensors import scope
 from ncedge.models.weights import fetch
 from ncedge.training.config import Config
+from ncedge.training.defects import add_defects
+from ncedge.training.discovery import MIN_IMAGES, Founding
 from ncedge.training.model import TrainedModel
-from ncedge.training.recipe import RecipeModel, pick_device
+from ncedge.training.placing import learn_more, learn_new_products
+from ncedge.training.product import FOUNDERS
+from ncedge.training.recipe import fitting_recipe, pick_device
 from ncedge.training.report import Report
-from ncedge.training.stream import Stream
-from ncedge.training.survey import Survey
 
 log = logging.getLogger(__name__)
 
 
-def new_recipe(images: Sequence[Path], config: Config, device: str = "auto") -> RecipeModel:
-    """A recipe that fits these images' geometry and has learned nothing yet."""
-    survey = Survey(images)
+def new_model(images: Sequence[Path], preset: str, config: Config, device: str = "auto") -> tuple[TrainedModel, Report]:
+    """Learn a model in memory."""
     weights = {name: fetch(source, name in config.branch_networks) for name, source in config.pretrained.items()}
-    geometry = survey.geometry(config, patch_size(next(iter(weights.values()))))
-    ignored = survey.ignored(Path(config.ignore), geometry) if config.ignore else None
-    branches = {name: branch.fitted(geometry) for name, branch in config.branches.items()}
-    return RecipeModel(
-        config.model_copy(update={"branches": branches}), geometry, weights, ignored, pick_device(device)
-    )
+    model, report = TrainedModel(preset, []), Report()
+    blank = partial(fitting_recipe, config=config, weights=weights, device=pick_device(device))
+    with torch.no_grad():
+        for recipe in learn_new_products(blank, images, report, Founding()):
+            model.add(recipe)
+    if not model.recipes:
+        raise NcedgeError(f"training needs at least {MIN_IMAGES} readable images, and 100 or more for a good limit")
+    for recipe in model.recipes:
+        for name, learner in recipe.learners.items():
+            learner.review(
+                {key: scope(each.tensors, f"calibration_set.{name}") for key, each in recipe.products.items()}
+            )
+    return model, report
 
 
 def train(
-    images: Sequence[Path], folder: Path, preset: str, config: Config, replace: bool = False, device: str = "auto"
+    images: Sequence[Path],
+    folder: Path,
+    preset: str,
+    config: Config,
+    replace: bool = False,
+    device: str = "auto",
+    defects: Sequence[Path] = (),
 ) -> tuple[ModelManifest, Report]:
     check_destination(folder, ModelManifest, replace)
-    recipe = new_recipe(images, config, device)
-    log.info("Training on %d images at %d×%d on %s", len(images), *recipe.geometry.size, recipe.device)
-    report = Stream(recipe).learn(images)
-    for name, learner in recipe.learners.items():
-        learner.review(
-            {key: scope(product.tensors, f"calibration_set.{name}") for key, product in recipe.products.items()}
-        )
+    model, report = new_model(images, preset, config, device)
+    add_defects(model, defects, report)
     check_destination(folder, ModelManifest, replace)  # it may have appeared meanwhile
-    return TrainedModel(preset, [recipe]).save(folder), report
+    return model.save(folder), report
 
 
 def update(
-    folder: Path, images: Sequence[Path], device: str = "auto", new_products: bool = True
+    folder: Path, images: Sequence[Path], device: str = "auto", new_products: bool = True, defects: Sequence[Path] = ()
 ) -> tuple[ModelManifest, Report]:
     """Learn more images. A second update waits for the first and builds on its result."""
     read_manifest(folder, ModelManifest)
-    with lock(folder):
-        model = TrainedModel.load(folder, pick_device(device))
-        report = Stream(model.recipes[0], new_products).learn(images)
+    with lock(folder), torch.no_grad():
+        model, report = TrainedModel.load(folder, pick_device(device)), Report()
+        learn_more(model, images, report, new_products)
+        if images and not report.learned:
+            raise NcedgeError(f"nothing was learned: a new product needs {FOUNDERS} similar, readable images")
+        add_defects(model, defects, report)
+        if not report.learned and not report.lessons:
+            raise NcedgeError("nothing was learned: none of the defects is readable and of a known product")
         return model.save(folder), report

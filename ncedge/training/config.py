@@ -1,8 +1,9 @@
 """The training settings, and what values they may take. docs/configuration.md describes them."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from ncedge.branches.registry import KINDS
 from ncedge.branches.settings import BranchSettings
@@ -23,6 +24,7 @@ def _of_its_kind(given: Any) -> BranchSettings:
 class Config(DetectorSettings):
     branches: dict[Name, Annotated[SerializeAsAny[BranchSettings], BeforeValidator(_of_its_kind)]] = Field(min_length=1)
     patches: int = Field(576, ge=16, le=4096)
+    zoom: float = Field(1, ge=1, le=4)
     size: tuple[Side, Side] | None = None
     background: Annotated[float, Field(ge=0.1, le=1)] = 1.0
     choose_branches: bool = False
@@ -34,4 +36,22 @@ class Config(DetectorSettings):
     max_products: int = Field(16, ge=1, le=256)
     product_distance: Fraction | None = None
     calibration_images: int = Field(300, ge=8, le=2000)
+    level_light: bool = False
+    require_part: bool = False
+    free_pose: bool = False
+    shared_input: bool = False
     seed: int = Field(0, ge=0, lt=2**32)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _main_encoder_by_default(cls, given: Any) -> Any:
+        with suppress(AttributeError, KeyError, StopIteration, TypeError):  # the fields' own checks say what is wrong
+            main = {"encoder": next(iter(given["encoders"]))}
+            return given | {"branches": {name: main | branch for name, branch in given["branches"].items()}}
+        return given
+
+    @property
+    def shares_input(self) -> bool:
+        """Whether all products must have one recipe, since something is tied to the camera or learned across them."""
+        tied = self.roi or self.ignore or self.size or any(branch.spans_products for branch in self.branches.values())
+        return self.shared_input or bool(tied)

@@ -31,13 +31,21 @@ def load_config(
     check_choice("preset", preset, PRESETS)
     settings = read_yaml(PRESETS[preset])
     if file:
-        settings = _overlay(settings, read_yaml(file))
+        settings = _overlay(settings, _with_fine_encoder(read_yaml(file), settings))
         settings = _anchor_paths(validate_config(settings, f"{file}: "), file.parent)
     if backbone:
         settings["encoders"][next(iter(settings["encoders"]))] = backbone
     settings = _overlay(settings, counting_options(settings, counts, counter))
     settings = _overlay(settings, {key: value for key, value in options.items() if value is not None})
     return validate_config(settings, "")
+
+
+def _with_fine_encoder(changes: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:
+    """A file that replaces `cnn` replaces `fine` too unless it names that, so that it never needs a download."""
+    encoders = changes.get("encoders")
+    if "fine" in preset["encoders"] and isinstance(encoders, dict) and encoders.get("cnn"):
+        return changes | {"encoders": {"fine": encoders["cnn"]} | encoders}
+    return changes
 
 
 def _anchor_paths(config: Config, folder: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A model in memory and on disk: its settings, its pretrained networks and its recipes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import torch
 from safetensors.torch import load_file, save
 
 from ncedge import __version__
+from ncedge.branches.origins import widened_origins
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import MANIFEST, Draft, drafting, read_manifest
 from ncedge.formats.version_1 import upgrade_tensor_name
@@ -16,7 +18,7 @@ from ncedge.models.tensors import Tensors, prefixed, scope
 from ncedge.models.weights import copy_weights
 from ncedge.training.config import Config
 from ncedge.training.config_files import validate_config
-from ncedge.training.recipe import RecipeModel
+from ncedge.training.recipe import RecipeModel, fitting_recipe
 
 
 @dataclass
@@ -29,6 +31,23 @@ class TrainedModel:
     def config(self) -> Config:
         return self.recipes[0].config
 
+    @property
+    def product_names(self) -> list[str]:
+        return [name for recipe in self.recipes for name in recipe.products]
+
+    def blank_recipe(self, images: Sequence[Path]) -> RecipeModel:
+        """A further recipe with this model's networks, at the geometry that fits these images."""
+        return fitting_recipe(images, self.config, self.recipes[0].weights, self.recipes[0].device)
+
+    def add(self, new: RecipeModel) -> None:
+        """Add a recipe, or only its products where another has the same input and branches."""
+        for recipe in self.recipes:
+            if recipe.geometry == new.geometry and recipe.branches_in_use() == new.branches_in_use():
+                for name, product in new.products.items():
+                    recipe.add_product(name, product.tensors)
+                return
+        self.recipes.append(new)
+
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "TrainedModel":
         manifest = read_manifest(folder, ModelManifest)
@@ -37,6 +56,9 @@ class TrainedModel:
         weights = {role.removeprefix("encoder-"): p for role, p in paths.items() if role.startswith("encoder-")}
         ignored = read_mask(paths["ignore"]) if "ignore" in paths else None
         tensors = {upgrade_tensor_name(k): v for k, v in load_file(paths["state"], device=str(device)).items()}
+        tensors |= {
+            name: widened_origins(value) for name, value in tensors.items() if name.endswith((".origin", ".origins"))
+        }
         recipes = []
         for number, stored in enumerate(manifest.recipes):
             recipes.append(recipe := RecipeModel(config, stored.geometry, weights, ignored, device))

@@ -1,6 +1,6 @@
 """Everything learned about one product, in a size that the settings bound."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -10,15 +10,18 @@ from torch import Tensor
 from ncedge.branches.learner import Learner
 from ncedge.branches.origins import LeaveOut, origins_of
 from ncedge.calibration.limits import Calibration, calibrate
-from ncedge.formats.products import Product
+from ncedge.formats.products import Product, rounded_scores
+from ncedge.imaging.presence import learn_presence
 from ncedge.imaging.vitals import baseline, vitals
 from ncedge.models.coreset import greedy_coreset
 from ncedge.models.tensors import Tensors, concatenate, pad_rows, prefixed, scope, take
 from ncedge.training.config import Config
 
+FOUNDERS = 5  # similar images that make a new product
 EXEMPLARS = 64  # descriptors by which it is recognised
 SAMPLES = 16  # whole frames, for probes and for choosing branches
 _RADIUS = 1.5  # times the widest gap between its exemplars
+_LOOKALIKE = 1.25  # radii
 _NO_RADIUS = 4.0  # beyond any cosine distance
 
 
@@ -26,8 +29,10 @@ class ProductMemory:
     """Its tensors, by prefix:
 
     `calibration_set.` evidence of a random sample of its images, on which it is calibrated;
-    `samples.` a smaller sample of whole frames; `store.<branch>.` each learner's own;
-    `calibration.` as the graph takes it; and `scores` (the calibration set's), `exemplars`, `images` and `aspect`.
+    `samples.` a smaller sample of whole frames; `defects.` frames of bad parts, and `untaught_weight` the branches'
+    weights before those were learned; `store.<branch>.` each learner's own;
+    `calibration.` as the graph takes it; and `scores` (the calibration set's), `exemplars`, `images`, `aspect`
+    and `thumbnail`.
     """
 
     def __init__(self, config: Config, learners: Mapping[str, Learner], tensors: Tensors) -> None:
@@ -41,18 +46,25 @@ class ProductMemory:
         """(N,) cosine distances to the nearest exemplar."""
         return 1 - (descriptors @ self.tensors["exemplars"].T).amax(1)
 
+    def radius(self) -> Tensor:
+        return radius(self.tensors["exemplars"], self.config)
+
+    def resembles(self, descriptors: Tensor) -> bool:
+        """Whether a station might take one of these frames for this product."""
+        return bool(self.distance(descriptors).min() <= _LOOKALIKE * self.radius())
+
     def remember_look(self, descriptors: Tensor) -> None:
         looks = torch.cat([self.tensors.get("exemplars", descriptors[:0]), descriptors])
         self.tensors["exemplars"] = looks[greedy_coreset(looks, EXEMPLARS)]
 
     def learn(self, images: Tensors) -> Tensors:
-        """Learn from embeddings, with each image's `frame`, `aspect` and whether it `calibrates`.
+        """Learn from embeddings, with what `Encoded` adds, each image's `serial` and whether it `calibrates`.
 
         Returns:
             The evidence of the images that the calibration set has no room for, new or old.
         """
         count, device = len(images["frame"]), images["frame"].device
-        origin = origins_of(self.images + torch.arange(count, device=device), images["descriptor"])
+        origin = origins_of(images["serial"], images["descriptor"], images["fingerprint"])
         calibration_set = scope(self.tensors, "calibration_set")
         leave_out = LeaveOut(torch.cat([calibration_set.get("origin", origin[:0]), origin]))
         # Keeping the images with the highest random priorities keeps a uniform sample of any stream.
@@ -63,7 +75,8 @@ class ProductMemory:
             self.tensors |= prefixed(store, f"store.{name}")
 
         aspects = torch.cat([self.tensors.get("aspect", images["aspect"]), images["aspect"]])
-        self.tensors |= {"images": torch.tensor(self.images + count), "aspect": torch.stack(aspects.aminmax())}
+        self.tensors |= {"images": images["serial"].max().cpu() + 1, "aspect": torch.stack(aspects.aminmax())}
+        self.tensors.setdefault("thumbnail", images["thumbnail"].mean(0))
         samples = {"frame": images["frame"], "origin": origin, "priority": evidence["priority"]}
         self._sample("samples", take(samples, images["calibrates"]), SAMPLES)
         return self._sample("calibration_set", take(evidence, images["calibrates"]), self.config.calibration_images)
@@ -88,11 +101,24 @@ class ProductMemory:
         ]
         return torch.stack(scores, dim=1).double().cpu().numpy()
 
+    def oddest(self, evidence: Tensors, branches: Iterable[str]) -> Tensors:
+        """The oddest patches that these branches would find, as if related images had not been learned."""
+        leave_out = LeaveOut(self.tensors["calibration_set.origin"])
+        return {
+            name: self.learners[name].oddest(
+                scope(self.tensors, f"store.{name}"), _for_branch(evidence, name), leave_out
+            )
+            for name in branches
+        }
+
     def calibrate(self, raw: np.ndarray, floors: np.ndarray, weights: np.ndarray) -> None:
         calibration = calibrate(raw, floors, weights, self.config.fusion, self.config.false_reject)
         device = self.tensors["exemplars"].device
         self.tensors |= {name: torch.tensor(array, device=device) for name, array in calibration.tensors().items()}
         self.tensors["scores"] = torch.tensor(calibration.score(raw, self.config.fusion.p))
+
+    def untaught_weights(self) -> np.ndarray:
+        return self.tensors.get("untaught_weight", self.tensors["calibration.weight"]).cpu().numpy()
 
     def calibration(self) -> Calibration | None:
         arrays = {name: tensor.cpu().numpy() for name, tensor in scope(self.tensors, "calibration").items()}
@@ -103,7 +129,7 @@ class ProductMemory:
         exemplars, calibration_set = self.tensors["exemplars"], scope(self.tensors, "calibration_set")
         state = prefixed(scope(self.tensors, "calibration"), "calibration")
         state["product.exemplars"] = pad_rows(exemplars, EXEMPLARS)
-        state["product.radius"] = radius(exemplars, self.config)
+        state["product.radius"] = self.radius()
         for name, learner in self.learners.items():
             state |= prefixed(
                 learner.state(scope(self.tensors, f"store.{name}"), _for_branch(calibration_set, name)), name
@@ -119,6 +145,9 @@ class ProductMemory:
             images=self.images,
             calibration_images=len(self.tensors["calibration_set.priority"]),
             false_reject=self.config.false_reject,
+            thumbnail=self.tensors.get("thumbnail", torch.empty(0)).round().int().tolist(),
+            presence=learn_presence(self.tensors["samples.frame"].cpu().numpy()) if self.config.require_part else None,
+            good_scores=rounded_scores(self.tensors["scores"].tolist()),
             aspect=self.tensors["aspect"].tolist(),
             baseline=baseline(
                 map(vitals, self.tensors["samples.frame"].cpu().numpy()), self.tensors["scores"].cpu().numpy()
@@ -136,7 +165,7 @@ def radius(exemplars: Tensor, config: Config) -> Tensor:
 
 
 def _for_branch(tensors: Tensors, branch: str) -> Tensors:
-    return scope(tensors, branch) | {"origin": tensors["origin"]}
+    return scope(tensors, branch) | {name: tensors[name] for name in ("origin", "frame") if name in tensors}
 
 
 def graph_state(products: Sequence[ProductMemory]) -> Tensors:

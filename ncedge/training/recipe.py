@@ -1,6 +1,6 @@
 """A recipe in training: a frozen detector for one input geometry, and the products learned for it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -12,11 +12,11 @@ from ncedge.errors import NcedgeError, check_choice
 from ncedge.formats.model import ModelRecipe
 from ncedge.formats.products import Geometry
 from ncedge.models.detector import Detector
-from ncedge.models.encoders import unit
-from ncedge.models.settings import PIXELS
+from ncedge.models.encoders import patch_size, unit
 from ncedge.models.tensors import Tensors, scope
 from ncedge.training.config import Config
 from ncedge.training.product import ProductMemory, graph_state, radius
+from ncedge.training.survey import Survey
 from ncedge.training.synthetic import damage
 
 
@@ -58,25 +58,44 @@ class RecipeModel:
         self.products[name] = ProductMemory(self.config, self.learners, tensors)
         return self.products[name]
 
+    @property
+    def floors(self) -> np.ndarray:
+        return np.array([branch.floor for branch in self.detector.branches.values()])
+
     def state(self) -> Tensors:
-        return graph_state(list(self.products.values()))
+        state = graph_state(list(self.products.values()))
+        if light := self.geometry.light:  # an input, so that one engine serves any light
+            state["product.light"] = torch.full_like(state["product.radius"], light)
+        return state
 
     def summary(self) -> ModelRecipe:
         products = tuple(product.summary(name) for name, product in self.products.items())
         return ModelRecipe(geometry=self.geometry, products=products)
 
+    def branches_in_use(self) -> list[str]:
+        """Those that some product gives a weight, and those that defects could give one without a new graph."""
+        weights = torch.stack([product.tensors["calibration.weight"] for product in self.products.values()])
+        used = list(compress(self.config.branches, (weights > 0).any(0).tolist()))
+        teachable = any(self.detector.branches[name].oddest_width for name in used)
+        return [
+            name
+            for name, branch in self.config.branches.items()
+            if name in used or (teachable and branch.learns_defects)
+        ]
+
     def pruned(self) -> tuple["RecipeModel", Tensors]:
         """A recipe without the branches that no product uses, nor their encoders, and the state for it."""
         state = self.state()
-        used = (state["calibration.weight"] > 0).any(0)
-        branches = dict(compress(self.config.branches.items(), used.tolist()))
-        if used.all() or all(branch.encoder == PIXELS for branch in branches.values()):
-            return self, state
+        branches = {name: self.config.branches[name] for name in self.branches_in_use()}
+        used = [name in branches for name in self.config.branches]
         config = self.config.model_copy(update={"branches": branches})
+        if all(used) or not config.descriptor_depths:
+            return self, state
         lean = RecipeModel(
             config, self.geometry, self.weights, self.ignored, self.device, self.detector.descriptor_depths
         )
-        state = {k: v for k, v in state.items() if k.partition(".")[0] in (*branches, "calibration", "product")}
+        dropped = self.config.branches.keys() - branches.keys()
+        state = {name: value for name, value in state.items() if dropped.isdisjoint(name.split(".")[:-1])}
         for name in ("reference", "exponent", "weight"):
             state[f"calibration.{name}"] = state[f"calibration.{name}"][:, used]
         # Descriptors lose the part that came from an encoder which no longer runs.
@@ -93,10 +112,23 @@ class RecipeModel:
     @torch.no_grad()
     def embed(self, frames: np.ndarray) -> Tensors:
         """Embeddings of (N, H, W, 3) uint8 RGB frames."""
-        return self.detector.embed(torch.from_numpy(frames).to(self.device))
+        return self.detector.embed(torch.from_numpy(frames).to(self.device), self.geometry.light)
 
     @torch.no_grad()
     def predict(self, frames: np.ndarray, state: Tensors) -> dict[str, np.ndarray]:
         """What the exported graph must give for (N, H, W, 3) frames."""
         outputs = [self.detector.judge(self.embed(frame[None]), state) for frame in frames]
         return {name: torch.cat([output[name] for output in outputs]).cpu().numpy() for name in outputs[0]}
+
+
+def fitting_recipe(
+    images: Sequence[Path], config: Config, weights: Mapping[str, Path], device: torch.device
+) -> RecipeModel:
+    """A recipe that fits these images' geometry and has learned nothing yet."""
+    survey = Survey(images)
+    geometry = survey.geometry(config, patch_size(weights[next(iter(config.used_encoders))]))
+    ignored = survey.ignored(Path(config.ignore), geometry) if config.ignore else None
+    branches = {name: branch.fitted(geometry) for name, branch in config.branches.items()}
+    if config.smallest_defect:  # the other branches already see that much, and this would be the costliest
+        branches = {name: branch for name, branch in branches.items() if not branch.zoomed}
+    return RecipeModel(config.model_copy(update={"branches": branches}), geometry, weights, ignored, device)

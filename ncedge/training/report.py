@@ -4,6 +4,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 
+@dataclass(frozen=True)
+class Lesson:
+    """What a product's defects taught. Each was judged by a model that had not learned it."""
+
+    defects: int
+    escapes_before: int  # from good images alone
+    escapes_after: int
+    used: bool
+
+
 @dataclass
 class Report:
     """What `train` or `Model.update` did with the images."""
@@ -11,6 +21,7 @@ class Report:
     learned: dict[str, int] = field(default_factory=dict)  # how many images, by product
     new_products: dict[str, list[Path]] = field(default_factory=dict)  # each with the images that it was made from
     limit_change: dict[str, float] = field(default_factory=dict)  # as a share, for products learned before
+    lessons: dict[str, Lesson] = field(default_factory=dict)  # by product, for those with defects
     unreadable: list[Path] = field(default_factory=list)  # left out
     strays: list[Path] = field(default_factory=list)  # left out, as they are like no product
     suspects: list[Path] = field(default_factory=list)  # learned, though they look defective

@@ -17,6 +17,7 @@ _LOOKS = 32
 _MIN_SIDE = 4  # patches
 _DEFECT_PIXELS = 4  # what the smallest defect measures at the model's input
 _MAX_PATCHES = 65536
+_LEAST_ZOOM = 1.5  # a finer grid helps even where the image has no more pixels to give
 _THUMBNAIL = 128  # pixels a side
 _FAINT = 0.15  # of the strong edges' gradient; anything less is background
 _WORTHWHILE = 0.75  # the part's box must cover less of the frame than this
@@ -27,7 +28,7 @@ class Survey:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         shapes, brightest, problem = [], 0, ""
-        self._thumbnails = []
+        self._thumbnails, self._deep = [], []
         step = max(1, len(paths) // _LOOKS)
         for path in (path for offset in range(step) for path in paths[offset::step]):
             try:
@@ -37,7 +38,8 @@ class Survey:
                 continue
             shapes.append(pixels.shape[:2])
             self._thumbnails.append(np.atleast_3d(resize(pixels, (_THUMBNAIL, _THUMBNAIL))).mean(2, np.float32))
-            if pixels.dtype == np.uint16:
+            self._deep.append(pixels.dtype == np.uint16)
+            if self._deep[-1]:
                 brightest = max(brightest, int(pixels.max()))
             if len(shapes) == _LOOKS:
                 break
@@ -55,7 +57,8 @@ class Survey:
             _, _, width, height = viewport(self.shape, draft)
         except ImageError as error:
             raise UsageError(str(error)) from None
-        cuts = None if config.size or config.smallest_defect or config.roi else self._part(config.background)
+        fixed = config.size or config.smallest_defect or config.roi or config.free_pose
+        cuts = None if fixed else self._part(config.background)
         if cuts is not None:  # the background counts for less of the frame's width and height
             spans = np.cumsum(np.diff(cuts) * [config.background, 1, config.background], axis=1)
             width, height = spans[:, -1] * (width, height)
@@ -73,12 +76,33 @@ class Survey:
                 f"this needs {math.prod(grid)} patches a frame, and the limit is {_MAX_PATCHES}; "
                 "set a region of interest or a larger smallest defect"
             )
+        zoom = 1.0
+        if not (config.size or config.smallest_defect):
+            available = math.sqrt(width * height / math.prod(grid)) / patch  # source pixels for each of the input's
+            zoom = round(patch * min(config.zoom, max(_LEAST_ZOOM, round(2 * available) / 2))) / patch
+        patch = round(patch * zoom)
         sizes = {"size": (patch * grid[0], patch * grid[1]), "tile": (patch * tile[0], patch * tile[1])}
+        light = self._light(config.bit_depth or self.bit_depth) if config.level_light else None
         focus = None
         if cuts is not None:
             inner = np.rint(spans[:, :2] / spans[:, 2:] * np.array(sizes["size"])[:, None])
             focus = Focus(source=cuts[:, 1:3].ravel().tolist(), input=inner.ravel().tolist())
-        return draft.model_copy(update=sizes | {"focus": focus, "bit_depth": config.bit_depth or self.bit_depth})
+        return draft.model_copy(
+            update=sizes
+            | {
+                "patch": patch,
+                "zoom": zoom,
+                "light": light,
+                "focus": focus,
+                "bit_depth": config.bit_depth or self.bit_depth,
+            }
+        )
+
+    def _light(self, bit_depth: int) -> int:
+        """The images' usual grey level, to a quarter of a stop, so that like products can share a recipe."""
+        scales = [255 / (2**bit_depth - 1) if deep else 1 for deep in self._deep]
+        usual = np.median([scale * small.mean() for scale, small in zip(scales, self._thumbnails, strict=True)])
+        return round(2 ** (round(4 * math.log2(usual + 1)) / 4))
 
     def _part(self, background: float) -> np.ndarray | None:
         """(2, 4) cuts along x and y, from 0 to 1, around the part. None if it fills the frame."""

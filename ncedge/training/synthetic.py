@@ -93,3 +93,24 @@ def misassemble(frame: np.ndarray, rng: Generator) -> np.ndarray:
     for source, target in ((first, second), (second, first))[: rng.integers(1, 3)]:
         changed[target] = cv2.blendLinear(frame[source], changed[target], alpha, 1 - alpha)
     return changed
+
+
+def blemish(frame: np.ndarray, rng: Generator, patch: int) -> np.ndarray:
+    """A copy with one small spot or thin scratch on the part, about as long as a `patch` of pixels or two."""
+    part = foreground(frame)
+    places = np.argwhere(np.ones(frame.shape[:2], bool) if part is None else part)
+    place, mask, unit = places[rng.integers(len(places)), ::-1], np.zeros(frame.shape[:2], np.float32), patch / 28
+    if rng.random() < 0.5:
+        for drop in rng.normal(place, unit * rng.uniform(1, 6), (4, 2)).astype(int).tolist():
+            cv2.circle(mask, drop, round(unit * rng.uniform(2, 6)), (1,), -1)
+    else:
+        angle = rng.uniform(0, 2 * np.pi)
+        steps = rng.normal(rng.uniform(4, 12) * np.array([np.cos(angle), np.sin(angle)]), 2.5, (6, 2))
+        line = (place + unit * np.cumsum(steps, axis=0)).astype(np.int32)
+        cv2.polylines(mask, [line], False, (1,), max(1, round(unit * rng.uniform(1, 3))))
+    darker = rng.random() < 0.65
+    changed = cv2.convertScaleAbs(
+        frame, alpha=rng.uniform(0.2, 0.6) if darker else rng.uniform(1.3, 2), beta=0 if darker else 15
+    )
+    alpha = cv2.GaussianBlur(mask, (0, 0), unit)
+    return cv2.blendLinear(changed, frame, alpha, 1 - alpha)

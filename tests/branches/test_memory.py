@@ -80,7 +80,7 @@ def test_an_image_is_scored_against_neither_itself_nor_its_neighbours_nor_its_tw
     )
     patches, looks = unit(randn(0, 40, 200, 32)), unit(randn(1, 40, 64))
     patches[11], patches[30], looks[30] = patches[10], patches[10], looks[10]
-    origin = origins_of(torch.arange(40), looks)
+    origin = origins_of(torch.arange(40), looks, 50 * randn(2, 40, 64))
     learner, store, leave_out = MemoryLearner(branch), {}, LeaveOut(origin)
     evidence = learner.learn(store, {"patches": patches, "origin": origin}, leave_out) | {"origin": origin}
     scores = learner.held_out(store, {}, evidence, leave_out)

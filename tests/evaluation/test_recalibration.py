@@ -1,14 +1,22 @@
 """`calibrate`: new limits and settings, without training."""
 
 import json
+import math
+import re
 
 import cv2
 import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ncedge import Inspector
 from ncedge.demo.drawing import draw_part
+from ncedge.evaluation.trade_off import TradeOff
 from ncedge.imaging.decoding import write_image
+from ncedge.imaging.folders import images_in
 from ncedge.runtime.bundle import Bundle
+from tests.drawn import paint
 
 
 def test_calibrate_sets_the_limit_from_the_stations_images(ncedge, own_bundle, tmp_path, bad_image):
@@ -49,3 +57,45 @@ def test_a_score_becomes_the_limit(ncedge, own_bundle, inspector, bad_image):
         result = Inspector(own_bundle, "cpu").inspect(bad_image)
         assert (result.verdict, round(result.score, 4)) == expected
     assert "set by hand" in ncedge("info", own_bundle)[1]
+
+
+def test_calibrating_on_defects_is_refused_unless_the_user_insists(ncedge, own_bundle, tmp_path):
+    rng, before = np.random.default_rng(1), Bundle.open(own_bundle).manifest
+    for index in range(5):
+        write_image(tmp_path / f"parts/{index}.png", paint(draw_part(rng)[0], 150 + 30 * index, 170, index))
+    status, _, err = ncedge("calibrate", own_bundle, tmp_path / "parts")
+    assert status == 1 and "look defective" in err and str(tmp_path / "parts/4.png") in err
+    assert Bundle.open(own_bundle).manifest == before
+    assert ncedge("calibrate", own_bundle, tmp_path / "parts", "--force")[0] == 0
+
+
+def test_asking_for_fewer_false_rejects_never_tightens_the_limit(ncedge, own_bundle, plate, inspector, bad_image):
+    images = images_in(plate / "train/good")[:9]  # they score low, as they were learned
+    status, _, err = ncedge("calibrate", own_bundle, *images, bad_image, "--false-reject", 0.005, "--backend", "cpu")
+    assert status == 0 and f"Left out {bad_image}" in err and "--force keeps it" in err and "stays" in err
+    assert Inspector(own_bundle, "cpu").inspect(bad_image).score == inspector.inspect(bad_image).score
+
+
+@pytest.mark.parametrize("with_good_images", [False, True])
+def test_defects_show_the_trade_off_and_change_nothing(ncedge, own_bundle, plate, with_good_images):
+    before, good = Bundle.open(own_bundle).manifest, [plate / "test/good"] * with_good_images
+    status, out, _ = ncedge(
+        "calibrate", own_bundle, *good, "--defects", plate / "test/paint", "--defects", plate / "test/stain"
+    )
+    assert status == 0 and Bundle.open(own_bundle).manifest == before
+    today = next(line for line in out.splitlines() if "today" in line)
+    assert (
+        re.match(rf"1.000 +\d+ of {4 if good else 30} +[\d.]+% to [\d.]+% +[01] of 2 ", today) and "recommended" in out
+    )
+    assert "a good part or a mask" in ncedge("calibrate", own_bundle, "--defects", plate / "test")[2]
+
+
+@given(
+    st.lists(st.floats(0.3, 2), min_size=1, max_size=40),
+    st.lists(st.floats(0.5, 3) | st.just(math.inf), min_size=1, max_size=20),
+)
+def test_no_limit_within_the_allowance_has_fewer_escapes_than_the_recommended_one(good, defective):
+    found = TradeOff(np.round(good, 2), np.round(defective, 2), 0.1)
+    allowed = [pair for pair in map(found.mistakes, np.arange(0.205, 3.1, 0.01)) if pair[0] <= 0.1 * len(good)]
+    assert found.mistakes(found.recommended())[::-1] == min(pair[::-1] for pair in allowed)
+    assert {1, found.recommended()} <= set(found.limits())

@@ -19,9 +19,9 @@ SIGNATURES = {
     "Result.heatmap": "self",
     "Result.to_dict": "self",
     "train": "images output * preset config backbone false_reject seed ignore roi smallest_defect count counter "
-    "device force",
+    "free_pose defects device force",
     "Model": "folder",
-    "Model.update": "self images * new_products device",
+    "Model.update": "self images * defects new_products device",
     "Model.rollback": "self",
     "Model.export": "self output * target precision batch standalone force",
     "evaluate": "bundle dataset * report backend precision",
@@ -32,11 +32,11 @@ RESULT = "source verdict score branches axis reason product regions counts insta
 COMMANDS = {
     "demo": "",
     "train": "--output -o --preset --config --backbone --false-reject --seed --ignore --roi --smallest-defect "
-    "--count --counter --device --force",
-    "update": "--rollback --device --no-new-products",
+    "--count --counter --free-pose --defects --device --force",
+    "update": "--rollback --defects --device --no-new-products",
     "export": "--output -o --target --precision --batch --standalone --force",
     "build": "--backend --precision",
-    "calibrate": "--false-reject --limit --review --min-region --backend",
+    "calibrate": "--false-reject --defects --force --limit --review --min-region --backend",
     "run": "--json --overlays --watch --frames --stall --backend --precision --review --min-region",
     "eval": "--json --report --backend --precision",
     "bench": "--json --runs --warmup --budget --pytorch --backend --precision",
@@ -86,7 +86,7 @@ def test_python_classes_keep_their_attributes():
     assert not missing(RESULT, [field.name for field in fields(package.Result)])
     assert [field.name for field in fields(package.Region)][:3] == ["box", "area", "peak"]
     assert not missing(JSON_FIELDS["eval {bundle} {plate}"], [field.name for field in fields(package.Figures)])
-    assert not missing("learned new_products limit_change unreadable strays suspects", vars(package.Report()))
+    assert not missing("learned new_products limit_change unreadable strays suspects lessons", vars(package.Report()))
     for name, properties in PROPERTIES.items():
         assert not missing(properties, dir(public(name)))
 

@@ -70,6 +70,7 @@ def test_more_evidence_never_gives_a_milder_verdict(scores, marks, limit, rules,
     higher = findings([score + rise * (index == raised) for index, score in enumerate(scores)], marks, limit)
     assert SEVERITY.index(verdict(higher, rules)) >= SEVERITY.index(verdict(before, rules))
     assert verdict(replace(before, counts=screws(3, 4)), rules) == "reject"
+    assert verdict(replace(before, empty=True), rules) == "reject"
     assert verdict(replace(before, unknown=True), rules) == "reject"
     assert verdict(replace(before, fault="too wide"), rules) == "error"
     assert verdict(replace(before, score=math.nan), rules) == "error"

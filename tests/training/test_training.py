@@ -18,8 +18,8 @@ from ncedge.imaging.datasets import find_good_images
 from ncedge.imaging.decoding import read_image, write_image
 from ncedge.imaging.folders import images_in
 from ncedge.imaging.preprocessing import preprocess
-from ncedge.training import selection, stream
-from ncedge.training.commands import new_recipe, train, update
+from ncedge.training import encoding, selection
+from ncedge.training.commands import new_model, train, update
 from ncedge.training.config_files import load_config
 from ncedge.training.discovery import Discovery
 from ncedge.training.model import TrainedModel
@@ -49,9 +49,8 @@ def test_a_seed_reproduces_the_model_and_each_image_is_encoded_once(model, plate
 def test_what_is_kept_stops_growing(plate, tiny_yaml):
     def size(repeats):
         paths = find_good_images([plate]) * repeats
-        model = new_recipe(paths, load_config(file=tiny_yaml, calibration_images=20))
-        stream.Stream(model).learn(paths)
-        return sum(tensor.nbytes for tensor in model.products["plate"].tensors.values())
+        model, _ = new_model(paths, "default", load_config(file=tiny_yaml, calibration_images=20))
+        return sum(tensor.nbytes for tensor in model.recipes[0].products["plate"].tensors.values())
 
     assert size(3) == size(4)
 
@@ -85,7 +84,7 @@ def test_mixed_sizes_and_the_fewest_images_work(ncedge, tiny_yaml, tmp_path):
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.slow
 def test_products_are_discovered_in_any_order(plate, tiny_yaml, tmp_path, monkeypatch, shuffled):
-    monkeypatch.setattr(stream, "_MAX_POOL", 12)
+    monkeypatch.setattr(encoding, "_MAX_POOL", 12)
     plates, cloths = find_good_images([plate]), images_in(draw_cloth(tmp_path / "cloth", 16))
     paths = plates[:15] + cloths + plates[15:]
     if shuffled:

@@ -16,6 +16,7 @@ class CollapseSettings(BranchSettings):
     """NC-TFAD. The defaults are the paper's, where it states them."""
 
     reads_attention: ClassVar[bool] = True
+    spans_products: ClassVar[bool] = True
     kind: Literal["collapse"]
     batch: int = Field(64, ge=2, le=4096)  # half of it synthetic
     learning_rate: Fraction = 2e-5

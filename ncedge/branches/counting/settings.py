@@ -49,6 +49,8 @@ class CountSettings(BranchSettings):
     """Deviation of instance counts from the usual ones."""
 
     describes_products: ClassVar[bool] = False  # so that counting does not change what `product_distance` means
+    spans_products: ClassVar[bool] = True
+    optional: ClassVar[bool] = False
     kind: Literal["count"]
     concepts: tuple[Concept, ...] = Field(min_length=1, max_length=16)
     counter: Location = "facebook/sam3"

@@ -11,6 +11,8 @@ from ncedge.models.branch import Branch
 from ncedge.models.encoders import Features
 from ncedge.models.tensors import Tensors
 
+HARDEST = 6  # times the patches in a score are kept of an image, to score it again later
+_ODDEST = 12  # patches that are shown to later branches
 _MAX_TOP_K = 3840  # TensorRT's limit
 _RESOLUTION = 0.01  # below this, a distance is rounding error, which the root would magnify
 _REMAINDER = 2.0  # makes up for the direction that a remainder loses
@@ -20,12 +22,15 @@ class PatchMemory(Branch):
     axis = "structural"
     floor = 0.1
 
-    def __init__(self, config: MemorySettings, geometry: Geometry, watched: Tensor) -> None:
+    def __init__(self, config: MemorySettings, geometry: Geometry, watched: Tensor, width: int = 0) -> None:
+        """`width` is that of the patches."""
         super().__init__(watched)
         self.config, self.search_dtype = config, torch.float32
         # A share of one tile, so that a small defect is not averaged away in a large frame.
         cells = min(int(watched.sum()), watched.numel() * math.prod(geometry.tile) // math.prod(geometry.size))
         self.top = min(_MAX_TOP_K, max(1, round(config.top * cells)))
+        self.oddest_width = 2 * min(width, config.dimensions or width) - 1
+        self.kept = min(_ODDEST, HARDEST * self.top, int(watched.sum()))
 
     def use_fp16(self) -> None:
         self.search_dtype = torch.float16
@@ -34,8 +39,11 @@ class PatchMemory(Branch):
         return {"patches": features.patches(self.config.depths, self.grid)}
 
     def forward(self, embedding: Tensors, state: Tensors) -> Tensors:
-        distances = self.distances(embedding["patches"], state) * self.watched
-        return {"raw": self.pool(distances), "raw_map": distances.unflatten(1, self.grid)}
+        points = coordinates(embedding["patches"], state)
+        distances = self._distances(points, state) * self.watched
+        return {"raw": self.pool(distances), "raw_map": distances.unflatten(1, self.grid)} | self.oddest(
+            points, distances, state
+        )
 
     def distances(self, patches: Tensor, state: Tensors) -> Tensor:
         """(N, L) distances from (N, L, D) patches to their nearest row, through one matrix product.
@@ -43,10 +51,28 @@ class PatchMemory(Branch):
         The state holds what `coordinates` takes, `rows` (N, R, d) in those coordinates, and each
         row's `bias` (N, R) of −|row|²/2.
         """
-        patches = coordinates(patches, state)
+        return self._distances(coordinates(patches, state), state)
+
+    def oddest(self, points: Tensor, distances: Tensor, state: Tensors) -> Tensors:
+        """The `cells` (N, k) of the farthest (N, L, d) points, and what they are like: `oddest` (N, k, 2d − 1).
+
+        That is their offset from their nearest row, their place, and their distance.
+        """
+        farthest, cells = distances.topk(self.kept, dim=1)
+        points = points.gather(1, cells[..., None].expand(-1, -1, points.shape[2]))
+        nearest = self._closeness(points, state).argmax(2)
+        rows = state["rows"].gather(1, nearest[..., None].expand(-1, -1, points.shape[2])).float()
+        return {
+            "cells": cells,
+            "oddest": torch.cat([(points - rows)[..., :-1], points[..., :-1], farthest[..., None]], dim=2),
+        }
+
+    def _distances(self, points: Tensor, state: Tensors) -> Tensor:
+        return _root(points.square().sum(2) - 2 * self._closeness(points, state).amax(2).float())
+
+    def _closeness(self, points: Tensor, state: Tensors) -> Tensor:
         rows, bias = (state[name].to(self.search_dtype) for name in ("rows", "bias"))
-        nearest = (patches.to(self.search_dtype) @ rows.transpose(1, 2) + bias[:, None]).amax(2)
-        return _root(patches.square().sum(2) - 2 * nearest.float())
+        return points.to(self.search_dtype) @ rows.transpose(1, 2) + bias[:, None]
 
     def pool(self, distances: Tensor) -> Tensor:
         return distances.topk(self.top, dim=1).values.mean(1)

@@ -24,7 +24,7 @@ class MemorySettings(BranchSettings):
     def module(self, placement: "Placement") -> "Branch":
         from ncedge.branches.memory.module import PatchMemory
 
-        return PatchMemory(self, placement.geometry, placement.watched)
+        return PatchMemory(self, placement.geometry, placement.watched, placement.width)
 
     def learner(self, branch: Any, tools: "Tools") -> "Learner":
         from ncedge.branches.memory.learner import MemoryLearner

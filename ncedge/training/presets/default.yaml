@@ -1,14 +1,22 @@
-# Calibrated fusion on small encoders that stop early: DINOv2's blocks 9 and 7, ResNet's stages 2 and 3.
+# Calibrated fusion on small encoders that stop early: DINOv2's blocks 9 and 7, and ResNet's stages at two sizes.
 encoders:
   vit: facebook/dinov2-small
   cnn: timm/resnet18.a1_in1k
+  fine: timm/resnet18.tv_in1k
 patches: 400
+zoom: 2
 background: 0.33
 branches:
   pc: {kind: memory, encoder: vit, depths: [0.75], dimensions: 96, top: 0.005}
   pc-mid: {kind: memory, encoder: vit, depths: [0.6], dimensions: 96, weight: 0.9}
   pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], dimensions: 96, weight: 0.85}
+  pc-fine: {kind: memory, encoder: fine, zoomed: true, depths: [0.25, 0.5], dimensions: 64, top: 0.0015}
   set-cnn: {kind: set, encoder: cnn, depths: [0.5, 0.75], pooling: max}
+  colour: {kind: colour, depths: [0.6]}
+  taught: {kind: taught}
 choose_branches: true
+level_light: true
+require_part: true
+sharpen_map: true
 fusion: {p: 6, quantile: 0.95, median: 0.8}
 product_distance: 0.07

@@ -1,0 +1,1 @@
+"""The colour and brightness of a part's materials, whatever the light."""

@@ -1,0 +1,1 @@
+"""The branch that a few images of bad parts teach."""
