@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -35,6 +36,8 @@ from tests.simulation import tensorrt as simulated_tensorrt
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+# A shell starts background jobs with Ctrl-C ignored, and the servers that tests stop with it would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

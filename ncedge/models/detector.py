@@ -94,7 +94,9 @@ class Detector(nn.Module):
         coarse = pixels
         if self.geometry.zoom > 1:
             coarse = F.interpolate(pixels, self.geometry.coarse.size[::-1], mode="bilinear")
-        gain = None if light is None else light / coarse.mean((1, 2, 3), keepdim=True).clamp(min=1)
+        # One axis at a time, because runtimes that add millions of pixels in a row lose their precision.
+        level = coarse.mean(3).mean(2).mean(1).clamp(min=1)
+        gain = None if light is None else light / level[:, None, None, None]
         views = {}
         for view, encoder in self.encoders.items():
             seen = pixels if view.endswith("+") else coarse

@@ -1,8 +1,9 @@
-"""Which branches earn their place for a product, judged on its good images and synthetic damage."""
+"""How much each branch counts for a product, judged on its good images and synthetic damage."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 
@@ -18,25 +19,28 @@ _DAMAGE: dict[str, Callable[[np.ndarray, np.random.Generator, int], np.ndarray]]
     "logical": lambda frame, rng, _: misassemble(frame, rng),
     "fine": blemish,
 }
-_VISIBLE = 0.7  # AUROC; damage that no branch sees this well says nothing about them
-_MARGIN = 0.08  # AUROC behind the best branch; about twice the noise of so few samples
+_SLOPE = 3  # share of its weight that a branch loses, for each unit of AUROC that it is behind the best
+_LEAST = 0.5  # weight; with less, a branch hardly changes a score and is not worth its time
 
 
 def choose_branches(
     recipe: RecipeModel, name: str, product: ProductMemory, good: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """`weights`, with 0 for each branch that is far behind the best on every kind of damage.
+    """`weights`, lowered for the optional branches that see synthetic damage less well than the best one.
 
     `good` holds the (images, branches) held-out scores of good images.
     """
     aurocs = [(1 + np.sign(raw[:, None] - good).mean((0, 1))) / 2 for raw in damage_scores(recipe, product).values()]
-    kept = helpful(np.array(aurocs) * (weights > 0)) | [
-        not branch.optional for branch in recipe.config.branches.values()
-    ]
-    for branch, keep, found in zip(recipe.config.branches, kept & (weights > 0), np.transpose(aurocs), strict=True):
-        figures = ", ".join(f"{100 * auroc:.0f} on {kind}" for kind, auroc in zip(_DAMAGE, found, strict=True))
-        log.info("%s: %s %s (AUROC %s damage)", name, "keeping" if keep else "dropping", branch, figures)
-    return weights * kept
+    optional = (weights > 0) & [branch.optional for branch in recipe.config.branches.values()]
+    if not optional.any():
+        return weights
+    weights = weights.copy()
+    weights[optional] = earned(weights[optional], np.mean(aurocs, axis=0)[optional])
+    for index, branch in compress(enumerate(recipe.config.branches), optional):
+        figures = ", ".join(f"{100 * found[index]:.0f} on {kind}" for kind, found in zip(_DAMAGE, aurocs, strict=True))
+        outcome = f"keeping {branch} at weight {weights[index]:.2f}" if weights[index] else f"dropping {branch}"
+        log.info("%s: %s (AUROC %s damage)", name, outcome, figures)
+    return weights
 
 
 def damage_scores(recipe: RecipeModel, product: ProductMemory) -> dict[str, np.ndarray]:
@@ -51,8 +55,8 @@ def damage_scores(recipe: RecipeModel, product: ProductMemory) -> dict[str, np.n
     return {kind: np.array(rows) for kind, rows in scores.items()}
 
 
-def helpful(aurocs: np.ndarray) -> np.ndarray:
-    """(branches,) bool, from (kinds of damage, branches) AUROCs. With no evidence, all stay."""
-    telling = aurocs[aurocs.max(1) >= _VISIBLE]
-    near_best = telling >= telling.max(1, keepdims=True) - _MARGIN
-    return near_best.any(0) if len(telling) else np.ones(aurocs.shape[1], bool)
+def earned(weights: np.ndarray, aurocs: np.ndarray) -> np.ndarray:
+    """(branches,) weights, from those of the settings and each branch's AUROC. The largest is 1."""
+    lowered = weights * (1 - _SLOPE * (aurocs.max() - aurocs))
+    lowered /= lowered.max()
+    return lowered * (lowered > _LEAST)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import given
+from scipy.signal import convolve2d
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
@@ -25,6 +26,25 @@ def test_memory_score_is_the_mean_of_the_top_percent_of_nearest_distances(seed):
     nearest = cdist(query[0], store["rows"].float()).min(1)
     assert found["raw_map"].flatten() == pytest.approx(nearest, abs=2e-3)
     assert found["raw"].item() == pytest.approx(np.sort(nearest)[-2:].mean(), abs=2e-3)
+
+
+@given(seeds)
+def test_a_window_scores_neighbouring_cells_together_in_the_graph_and_in_the_evidence(seed):
+    watched = torch.ones(20, 30)
+    watched[5:9, :7] = 0
+    config = MemorySettings(kind="memory", encoder="e", depths=[1], rows=2000, top=0.003, window=3)
+    learner, store, patches = MemoryLearner(PatchMemory(config, GEOMETRY, watched)), {}, unit(randn(seed, 3, 600, 16))
+    embedding, leave_out = with_origins({"patches": patches})
+    evidence = learner.learn(store, embedding, leave_out) | {"origin": embedding["origin"]}
+    nearest = cdist(patches[2], patches[:2, watched.flatten() > 0].flatten(0, 1)).min(1).reshape(20, 30)
+    means = np.sort(convolve2d(nearest * watched.numpy(), np.ones((3, 3)) / 9, "valid").ravel())
+    assert evidence["hardest"].shape[1] < 120
+    assert learner.held_out(store, {}, evidence, leave_out)[2].item() == pytest.approx(means[-2:].mean(), abs=2e-3)
+
+    learner.learn(store := {}, *with_origins({"patches": patches[:2]}))
+    found = learner.branch({"patches": patches[2:]}, take(learner.state(store, {}), None))
+    assert found["raw"].item() == pytest.approx(means[-2:].mean(), abs=2e-3)
+    assert found["raw_map"].max().item() == pytest.approx(means[-1], abs=2e-3)
 
 
 def reduced_memory(patches):

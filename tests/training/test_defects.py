@@ -88,7 +88,7 @@ def test_a_lesson_reaches_the_station_without_a_new_graph(own_model, own_bundle,
 
     graph = read_manifest(own_bundle, BundleManifest).parts["graph-fp16"]
     assert read_manifest(model.export(own_bundle, force=True), BundleManifest).parts["graph-fp16"] == graph
-    results = package.Inspector(own_bundle, "openvino", "fp32").inspect_batch(tests)
+    results = package.Inspector(own_bundle, "cpu").inspect_batch(tests)
     assert [each.score for each in results] == pytest.approx(predict(own_model, tests)["score"], rel=1e-3)
     assert len({each.branches["taught"] for each in results}) > 1
 

@@ -141,21 +141,23 @@ def test_two_updates_at_once_lose_nothing(own_model, plate, tmp_path):
     assert learned(own_model) == {"plate": 34, "cloth": 6}
 
 
-def test_only_branches_near_the_best_on_some_visible_damage_stay():
-    assert selection.helpful(np.array([[0.95, 0.9, 0.7, 0.6], [0.8, 0.6, 0.9, 0.7]])).tolist() == [1, 1, 1, 0]
-    assert selection.helpful(np.array([[0.95, 0.7], [0.5, 0.55]])).tolist() == [1, 0]
-    assert selection.helpful(np.array([[0.6, 0.4]])).all()
+def test_a_branch_loses_weight_as_it_falls_behind_and_is_dropped_far_behind():
+    assert selection.earned(np.ones(4), np.array([0.9, 0.8, 0.7, 0.4])) == pytest.approx([1, 0.7, 0, 0])
+    assert selection.earned(np.array([1, 0.8]), np.array([0.5, 0.5])) == pytest.approx([1, 0.8])
+    assert selection.earned(np.array([1, 0.4]), np.array([0.5, 0.9])) == pytest.approx([0, 1])
 
 
 @pytest.mark.slow
 def test_a_dropped_branch_and_its_encoder_leave_the_graph(plate, tiny_yaml, tmp_path, monkeypatch, said, bad_image):
-    monkeypatch.setattr(selection, "helpful", lambda aurocs: np.array([False, True, False]))
-    train(find_good_images([plate]), tmp_path / "model", "default", load_config(file=tiny_yaml, choose_branches=True))
+    monkeypatch.setattr(selection, "earned", lambda *_: np.array([0, 1, 0, 0]))
+    config = load_config(file=tiny_yaml, choose_branches=True)
+    config = config.model_copy(update={"branches": {k: v for k, v in config.branches.items() if k != "colour"}})
+    train(find_good_images([plate])[:12], tmp_path / "model", "default", config)
     assert any(message.startswith("plate: dropping pc (AUROC") for message in said)
     bundle = export(tmp_path / "model", tmp_path / "bundle", "fp32")
     assert b"LayerNormalization" not in bundle.recipes[0].graph("fp32").read_bytes()
     result = Inspector(bundle.folder, "cpu").inspect(bad_image)
-    assert list(result.branches) == ["pc-cnn"]
+    assert list(result.branches) == ["pc-cnn", "taught"]
     assert result.score == pytest.approx(predict(tmp_path / "model", [bad_image])["score"][0], rel=1e-3)
 
 

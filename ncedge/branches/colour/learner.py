@@ -14,6 +14,7 @@ from ncedge.models.tensors import Tensors
 
 _STEPS = 20  # of k-means
 _NOISE = 0.04  # of a material's log colour, however steady the good images are
+_CLUTTER = 0.07  # more of that for the background, where things may lie
 _CLIPPING = (200, 250)  # grey levels over which a colour stops following the light
 _DARK = 25  # grey levels; a background below this says little about the light
 _WITH_REFERENCE = 3  # times the light's usual change is allowed where the background shows it
@@ -40,17 +41,15 @@ class ColourLearner(Learner):
         shares = self.branch.shares(patches, materials[None])
         area = shares.sum((0, 1)) + 1e-6
         frames = embedding["frame"].cpu().numpy()
+        usual = torch.einsum("nlk,nlc->kc", shares, cells) / area[:, None]
         background = torch.zeros_like(area)
         if presence := learn_presence(frames):
             masks = torch.from_numpy(np.array([part_mask(frame, presence) for frame in frames])).to(area)
             beside = 1 - F.adaptive_avg_pool2d(masks, self.branch.grid).flatten(1)
-            covered = torch.einsum("nlk,nl->k", shares, beside)
-            background = covered * (covered > 0.9 * area)
-        return {
-            "materials": materials,
-            "usual": torch.einsum("nlk,nlc->kc", shares, cells) / area[:, None],
-            "background": background / background.sum().clamp(min=1e-6),
-        }
+            outside = torch.einsum("nlk,nl->k", shares, beside) > area / 2
+            alike = (usual.exp() - OFFSET - area.new_tensor(presence.background)).norm(dim=1) < presence.contrast
+            background = area * (outside | alike) * ~(outside | alike).all()
+        return {"materials": materials, "usual": usual, "background": background / background.sum().clamp(min=1e-6)}
 
     def _colours(self, store: Tensors, embedding: Tensors) -> Tensor:
         if "colours" in embedding:
@@ -70,10 +69,10 @@ class ColourLearner(Learner):
         light = torch.cat([exposure * channels.sum(0, keepdim=True), self.config.white_balance * channels])
         # What clips in one material clips in all that are as bright.
         light = torch.cat([light, self.config.exposure * clipped[None]])
-        covariance = (
-            centred.T @ centred / len(centred) + light.T @ light + torch.diag(_NOISE**2 + (_NOISE * clipped) ** 2)
-        )
-        return {"mean": mean, "whitening": torch.linalg.inv(torch.linalg.cholesky(covariance)).T.contiguous()}
+        behind = (store["background"] > 0).repeat_interleave(3)
+        noise = _NOISE**2 * (1 + clipped**2) + _CLUTTER**2 * behind
+        covariance = centred.T @ centred / len(centred) + light.T @ light + torch.diag(noise)
+        return {"mean": mean, "whitening": _whitening_given(covariance, behind)}
 
     def held_out(self, store: Tensors, calibration_set: Tensors, evidence: Tensors, leave_out: LeaveOut) -> Tensor:
         related, scores = leave_out.related(evidence["origin"], calibration_set["origin"]), []
@@ -84,3 +83,10 @@ class ColourLearner(Learner):
 
     def state(self, store: Tensors, calibration_set: Tensors) -> Tensors:
         return store | self._fit(store, calibration_set["colours"])
+
+
+def _whitening_given(covariance: Tensor, known: Tensor) -> Tensor:
+    """(D, D): measures the other values against what the `known` (D,) ones predict, and those not at all."""
+    order = (~known).int().argsort(stable=True)
+    whitening = torch.linalg.inv(torch.linalg.cholesky(covariance[order][:, order])).T * ~known[order]
+    return whitening[order.argsort()].contiguous()

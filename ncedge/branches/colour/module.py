@@ -16,7 +16,7 @@ _PRIOR = 0.01  # of the frame; a material that covers less than this counts as h
 
 class Colour(Branch):
     axis = "structural"
-    floor = 3.0  # standard deviations, most of which are the light's
+    floor = 2.7  # standard deviations, most of which are the light's
 
     def __init__(self, config: ColourSettings, watched: Tensor) -> None:
         super().__init__(watched)

@@ -12,6 +12,8 @@ from ncedge.models.coreset import greedy_coreset
 from ncedge.models.tensors import Tensors, pad_rows, take
 
 _CANDIDATES = 1500  # for the memory, of a zoomed image's patches; neighbours overlap, so little is lost
+_CHUNK = 128  # patches searched at once, so that their distances stay in the processor's cache
+_SHARED = 0.25  # of the rows may be missing from a basis that several images share
 _OUT_OF_REACH = 8.0  # off a row's bias; no patch is that far from a row
 
 
@@ -39,11 +41,23 @@ class MemoryLearner(Learner):
             self._distances(image, memory, related)
             for image, related in zip(patches, leave_out.related(origins, store["origins"]), strict=True)
         ]
-        hardest = torch.cat(distances).topk(min(per_image, HARDEST * self.branch.top), dim=1).indices
-        return {"hardest": patches.take_along_dim(hardest[..., None], dim=1)}
+        hardest = self._hardest(torch.cat(distances))
+        evidence = {"hardest": patches.take_along_dim(hardest[..., None], dim=1)}
+        return evidence | {"cells": self._cells[hardest]} if self.branch.window > 1 else evidence
+
+    def _hardest(self, distances: Tensor) -> Tensor:
+        """(N, k) indices into the (N, L) distances of watched patches: the oddest, and those of the highest windows."""
+        branch, priority = self.branch, distances
+        if branch.window > 1:
+            priority = branch.best_windows(self._on_grid(distances, self._cells))[:, self._cells]
+            priority.scatter_(1, distances.topk(min(distances.shape[1], HARDEST * branch.top)).indices, torch.inf)
+        return priority.topk(min(distances.shape[1], HARDEST * branch.top * branch.window**2)).indices
 
     def held_out(self, store: Tensors, calibration_set: Tensors, evidence: Tensors, leave_out: LeaveOut) -> Tensor:
-        return torch.cat([self.branch.pool(distances) for _, _, distances in self._unseen(store, evidence, leave_out)])
+        distances = torch.cat([each for _, _, each in self._unseen(store, evidence, leave_out)])
+        if self.branch.window > 1:
+            distances = self._on_grid(distances, evidence.get("cells", self._cells))
+        return self.branch.pool(distances)
 
     def oddest(self, store: Tensors, evidence: Tensors, leave_out: LeaveOut) -> Tensor:
         memory, found = self._searchable(store["rows"]), []
@@ -57,24 +71,34 @@ class MemoryLearner(Learner):
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Each image's (L, D) patches, the (R,) rows that are related to it, and its (1, L) distances to the others."""
         patches = evidence["hardest"] if "hardest" in evidence else self._watched(evidence["patches"])
-        memory: Tensors = {}
-        excluded = None
-        for image, related in zip(patches, leave_out.related(evidence["origin"], store["origins"]), strict=True):
-            if excluded is None or not torch.equal(related, excluded):
-                # A basis fits the rows that it came from too well, so each image gets its own.
-                memory, excluded = self._searchable(store["rows"], basis_from=~related), related
-            yield image, related, self._distances(image, memory, related)
+        relatives, found = leave_out.related(evidence["origin"], store["origins"]), {}
+        for group in _sharing_a_basis(relatives, evidence["origin"][:, 0].argsort()):
+            # A basis fits the rows that it came from too well, so it is made without these images' relatives.
+            memory = self._searchable(store["rows"], basis_from=~relatives[group].any(0))
+            found |= {index: self._distances(patches[index], memory, relatives[index]) for index in group}
+        return ((patches[index], relatives[index], found[index]) for index in sorted(found))
 
     def state(self, store: Tensors, calibration_set: Tensors) -> Tensors:
         memory = self._searchable(store["rows"])
         return memory | {name: pad_rows(memory[name], self.branch.config.rows) for name in ("rows", "bias")}
 
+    @property
+    def _cells(self) -> Tensor:
+        """The indices of the watched cells."""
+        return self.branch.watched.nonzero()[:, 0]
+
     def _watched(self, patches: Tensor) -> Tensor:
-        return patches[:, self.branch.watched > 0]
+        return patches[:, self._cells]
+
+    def _on_grid(self, distances: Tensor, cells: Tensor) -> Tensor:
+        """(N, L) with the (N, k) distances in their `cells`, and 0 elsewhere."""
+        grid = distances.new_zeros(len(distances), len(self.branch.watched))
+        return grid.scatter(1, cells.expand_as(distances), distances)
 
     def _distances(self, patches: Tensor, memory: Tensors, related: Tensor) -> Tensor:
         """(1, L) distances from an image's (L, D) patches to the nearest row that is not `related` (R,)."""
-        return self.branch.distances(patches[None].float(), _without(memory, related))
+        state, chunks = _without(memory, related), patches[None].float().split(_CHUNK, dim=1)
+        return torch.cat([self.branch.distances(chunk, state) for chunk in chunks], dim=1)
 
     def _searchable(self, rows: Tensor, basis_from: Tensor | slice = slice(None)) -> Tensors:
         """(R, D) rows as `PatchMemory.distances` takes them. The basis is their principal components."""
@@ -85,6 +109,18 @@ class MemoryLearner(Learner):
             memory["basis"] = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, 1 - dimensions :].contiguous()
         rows = coordinates(rows[None], take(memory, None))[0].half()
         return memory | {"rows": rows, "bias": -rows.float().square().sum(1) / 2}
+
+
+def _sharing_a_basis(relatives: Tensor, order: Tensor) -> list[list[int]]:
+    """Runs of images whose (images, R) related rows together leave enough others for a basis."""
+    groups: list[list[int]] = []
+    for index in order.tolist():
+        most = max(_SHARED * relatives.shape[1], int(relatives[index].sum()))
+        if groups and relatives[[*groups[-1], index]].any(0).sum() <= most:
+            groups[-1].append(index)
+        else:
+            groups.append([index])
+    return groups
 
 
 def _without(memory: Tensors, related: Tensor) -> Tensors:

@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ncedge.branches.memory.settings import MemorySettings
 from ncedge.formats.products import Geometry
@@ -28,7 +29,9 @@ class PatchMemory(Branch):
         self.config, self.search_dtype = config, torch.float32
         # A share of one tile, so that a small defect is not averaged away in a large frame.
         cells = min(int(watched.sum()), watched.numel() * math.prod(geometry.tile) // math.prod(geometry.size))
-        self.top = min(_MAX_TOP_K, max(1, round(config.top * cells)))
+        self.window = min(config.window, *self.grid)
+        windows = math.prod(side - self.window + 1 for side in self.grid)
+        self.top = min(_MAX_TOP_K, windows, max(1, round(config.top * cells)))
         self.oddest_width = 2 * min(width, config.dimensions or width) - 1
         self.kept = min(_ODDEST, HARDEST * self.top, int(watched.sum()))
 
@@ -41,9 +44,9 @@ class PatchMemory(Branch):
     def forward(self, embedding: Tensors, state: Tensors) -> Tensors:
         points = coordinates(embedding["patches"], state)
         distances = self._distances(points, state) * self.watched
-        return {"raw": self.pool(distances), "raw_map": distances.unflatten(1, self.grid)} | self.oddest(
-            points, distances, state
-        )
+        cells = torch.minimum(distances, self.best_windows(distances)) if self.window > 1 else distances
+        found = {"raw": self.pool(distances), "raw_map": cells.unflatten(1, self.grid)}
+        return found | self.oddest(points, distances, state)
 
     def distances(self, patches: Tensor, state: Tensors) -> Tensor:
         """(N, L) distances from (N, L, D) patches to their nearest row, through one matrix product.
@@ -75,7 +78,17 @@ class PatchMemory(Branch):
         return points.to(self.search_dtype) @ rows.transpose(1, 2) + bias[:, None]
 
     def pool(self, distances: Tensor) -> Tensor:
-        return distances.topk(self.top, dim=1).values.mean(1)
+        """(N,) scores from (N, L) distances: the mean of the highest windows."""
+        means = self._window_means(distances).flatten(1) if self.window > 1 else distances
+        return means.topk(self.top, dim=1).values.mean(1)
+
+    def best_windows(self, distances: Tensor) -> Tensor:
+        """(N, L): for each cell, the highest mean distance of a window that covers it."""
+        return F.max_pool2d(F.pad(self._window_means(distances), [self.window - 1] * 4), self.window, 1).flatten(1)
+
+    def _window_means(self, distances: Tensor) -> Tensor:
+        """A defect lifts several neighbouring cells of a fine grid, while a glint or a grain lifts one."""
+        return F.avg_pool2d(distances.unflatten(1, (1, *self.grid)), self.window, 1)
 
 
 def coordinates(patches: Tensor, state: Tensors) -> Tensor:

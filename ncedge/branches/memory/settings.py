@@ -20,6 +20,7 @@ class MemorySettings(BranchSettings):
     rows: int = Field(4096, ge=16, le=65536)
     dimensions: Annotated[int, Field(ge=8, le=4096)] | None = None
     top: Fraction = 0.01
+    window: int = Field(1, ge=1, le=8)
 
     def module(self, placement: "Placement") -> "Branch":
         from ncedge.branches.memory.module import PatchMemory
