@@ -19,6 +19,7 @@ from ncedge.models.settings import PIXELS, DetectorSettings, ModuleSettings
 from ncedge.models.tensors import Tensors, prefixed, scope
 
 _IGNORED_GREY = 114.0
+_MOST_GAIN = 1.3  # in levelling the light; more would turn a dark frame's noise into texture
 
 
 class Detector(nn.Module):
@@ -86,7 +87,7 @@ class Detector(nn.Module):
     def embed(self, image: Tensor, light: Tensor | float | None) -> Tensors:
         """Every branch's embedding and the product descriptor, of (N, H, W, 3) uint8 RGB.
 
-        The encoders see each frame at the mean grey level `light`, if there is one.
+        Each frame is brought towards the mean grey level `light` for the encoders, if there is one.
         """
         pixels = image.float().permute(0, 3, 1, 2)
         if self.ignored is not None:
@@ -96,7 +97,7 @@ class Detector(nn.Module):
             coarse = F.interpolate(pixels, self.geometry.coarse.size[::-1], mode="bilinear")
         # One axis at a time, because runtimes that add millions of pixels in a row lose their precision.
         level = coarse.mean(3).mean(2).mean(1).clamp(min=1)
-        gain = None if light is None else light / level[:, None, None, None]
+        gain = None if light is None else (light / level[:, None, None, None]).clamp(1 / _MOST_GAIN, _MOST_GAIN)
         views = {}
         for view, encoder in self.encoders.items():
             seen = pixels if view.endswith("+") else coarse
