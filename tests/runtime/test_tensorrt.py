@@ -81,18 +81,75 @@ def test_a_bundle_that_cannot_be_written_keeps_engines_in_the_users_cache(simula
     assert len(simulation.builds) == len(list(tmp_path.glob("user-cache/engines/*.engine"))) == 1
 
 
-def test_an_rtx_engine_built_ahead_of_time_is_used_with_its_final_kernels(simulation, own_bundle, monkeypatch):
-    rtx = simulation.modules["tensorrt"]
-    rtx.__name__, rtx.__version__ = "tensorrt_rtx", "1.7"
-    monkeypatch.setitem(sys.modules, "tensorrt_rtx", rtx)
+def test_gpus_that_differ_only_in_their_multiprocessors_get_their_own_engines(simulation, own_bundle):
+    for simulation.gpu.multiprocessors in (8, 16, 8):
+        Inspector(own_bundle, "tensorrt").close()
+    assert len(simulation.builds) == len(list(own_bundle.glob("engines/*.engine"))) == 2
+
+
+@pytest.fixture
+def rtx(simulation, monkeypatch):
+    """The simulation as TensorRT for RTX, with no standard TensorRT."""
+    module = simulation.modules["tensorrt"]
+    module.__name__, module.__version__ = "tensorrt_rtx", "1.7"
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", module)
     monkeypatch.setitem(sys.modules, "tensorrt", None)
+    return module
+
+
+def test_rtx_compiles_its_kernels_once_for_a_driver(simulation, rtx, own_bundle):
+    def compilations():
+        Inspector(own_bundle, "tensorrt").close()
+        return simulation.gpu.calls.count("compile kernels")
+
+    assert (compilations(), compilations()) == (1, 1)
+    simulation.gpu.driver = b"590"
+    assert (compilations(), compilations()) == (2, 2)
+    next(own_bundle.glob("engines/*.kernels")).write_bytes(b"")
+    assert (compilations(), compilations(), len(simulation.builds)) == (3, 3, 1)
+    engines.remove_engines(own_bundle)
+    assert not list(own_bundle.glob("engines/*"))
+
+
+def test_an_rtx_engine_for_other_gpus_is_refused_by_its_header(simulation, rtx, own_bundle, said):
+    build_for_target(Bundle.open(own_bundle), "rtx")
+    simulation.faults["validity"] = rtx.EngineValidity.INVALID, 2
+    Inspector(own_bundle, "tensorrt").close()
+    assert (len(simulation.builds), simulation.gpu.calls.count("deserialize")) == (2, 1)
+    assert any(message.endswith("is not used: TensorRT for RTX reports UNSUPPORTED_CC") for message in said)
+
+
+def test_real_tensorrt_for_rtx_judges_an_engines_header():
+    trt = pytest.importorskip("tensorrt_rtx")
+    runtime = trt.Runtime(tensorrt._logger(trt.ILogger))
+    assert engines.rtx_objection(trt, runtime, b"no engine" * 20) == "TensorRT for RTX reports MALFORMED_ENGINE"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "raise ImportError('libnvinfer.so.10 is missing')",
+        "__version__ = '8.6.1'",
+        "__version__, ILogger, Runtime = '11.0', object, None",
+    ],
+)
+def test_a_broken_tensorrt_does_not_hide_the_one_for_rtx(rtx, own_bundle, tmp_path, monkeypatch, said, source):
+    (tmp_path / "tensorrt.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "tensorrt")
+    Inspector(own_bundle, "tensorrt").close()
+    assert said[0].startswith("Using tensorrt_rtx, because tensorrt does not work")
+
+
+def test_an_rtx_engine_built_ahead_of_time_is_used_with_its_final_kernels(simulation, rtx, own_bundle):
     build_for_target(Bundle.open(own_bundle), "rtx")
     Inspector(own_bundle, "tensorrt").close()
     assert len(simulation.builds) == 1
     assert simulation.gpu.settings.dynamic_shapes_kernel_specialization_strategy == 1
 
 
-def test_old_tensorrt_and_a_missing_driver_are_named(simulation, own_bundle):
+def test_old_tensorrt_and_a_missing_driver_are_named(simulation, own_bundle, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", None)
     simulation.modules["tensorrt"].__version__ = "8.6.1"
     with pytest.raises(NcedgeError, match=r"10\.3 or later"):
         Inspector(own_bundle, "tensorrt")

@@ -10,6 +10,8 @@ import numpy as np
 class Gpu:
     def __init__(self):
         self.name = "Simulated GPU"
+        self.multiprocessors = 8
+        self.driver = b"580"
         self.memory = {}  # address: bytes
         self.calls = []
         self.violations = []
@@ -65,6 +67,12 @@ def pycuda_driver(gpu):
 
         def compute_capability(self):
             return 8, 7
+
+        def get_attribute(self, attribute):
+            return {16: gpu.multiprocessors}[attribute]
+
+        def total_memory(self):
+            return 8 << 30
 
         def retain_primary_context(self):
             return Context()
@@ -128,6 +136,8 @@ def pycuda_driver(gpu):
     copies = (pagelocked_empty, memcpy_htod, memcpy_htod_async, memcpy_dtoh_async, memset_d8_async)
     return SimpleNamespace(
         init=lambda: setattr(gpu, "initialised", True),
+        get_driver_version=lambda: 12060,
+        device_attribute=SimpleNamespace(MULTIPROCESSOR_COUNT=16),
         Context=Context,
         Device=Device,
         Stream=Stream,

@@ -3,7 +3,7 @@
 import enum
 import json
 import weakref
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 
@@ -18,25 +18,58 @@ def plan(graph, gpu):
 
 
 def tensorrt(gpu, faults):
-    """`faults` may hold `tamper(graph, outputs)`, which changes results; `refuse` fails a run, and `full` a start."""
+    """`faults` may hold `tamper(graph, outputs)`, which changes results; `refuse` fails a run, and `full` a start.
+
+    `validity` is the answer to the next check of an engine's header.
+    """
 
     class ILogger:
         WARNING = 2
 
+    class EngineValidity:
+        VALID, SUBOPTIMAL, INVALID = range(3)
+
+    class EngineInvalidityDiagnostics:
+        __members__ = MappingProxyType({"VERSION_MISMATCH": 1, "UNSUPPORTED_CC": 2})
+
     class Runtime:
+        engine_header_size = 64
+
         def __init__(self, logger):
             gpu.call("Runtime")
             gpu.rule(
                 faults.setdefault("first logger", weakref.ref(logger))() is logger, "the first logger was replaced"
             )
 
+        def get_engine_validity(self, header):
+            gpu.rule(len(header) >= self.engine_header_size, "the header is too short")
+            return faults.pop("validity", (EngineValidity.VALID, 0))
+
         def deserialize_cuda_engine(self, data):
             gpu.call("deserialize")
             note = json.loads(data)
             return ICudaEngine(note["graph"]) if note["gpu"] == gpu.name else None
 
+    class IRuntimeCache:
+        _kernels = b""
+
+        def deserialize(self, data):
+            gpu.call("deserialize kernels")
+            self._kernels = data if data == gpu.driver else b""
+            return bool(self._kernels)
+
+        def serialize(self):
+            return memoryview(self._kernels)
+
     class IRuntimeConfig:
-        __slots__ = ("dynamic_shapes_kernel_specialization_strategy",)
+        __slots__ = ("_cache", "dynamic_shapes_kernel_specialization_strategy")
+
+        def create_runtime_cache(self):
+            return IRuntimeCache()
+
+        def set_runtime_cache(self, cache):
+            self._cache = weakref.ref(cache)  # the caller must keep it alive
+            return True
 
     class DynamicShapesKernelSpecializationStrategy:
         EAGER = 1
@@ -68,6 +101,9 @@ def tensorrt(gpu, faults):
         def create_execution_context(self, config=None):
             gpu.settings = config
             gpu.call("create_execution_context")
+            if config and not config._cache()._kernels:
+                gpu.call("compile kernels")
+                config._cache()._kernels = gpu.driver
             return None if faults.get("full") else IExecutionContext(self)
 
         def __del__(self):
@@ -120,7 +156,8 @@ def tensorrt(gpu, faults):
             return gpu.view(self._addresses[name], int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape)
 
     classes = (ILogger, Runtime, ICudaEngine, IExecutionContext, TensorIOMode)
-    classes += (IRuntimeConfig, DynamicShapesKernelSpecializationStrategy)
+    classes += (IRuntimeConfig, IRuntimeCache, DynamicShapesKernelSpecializationStrategy)
+    classes += (EngineValidity, EngineInvalidityDiagnostics)
     return SimpleNamespace(
         __name__="tensorrt", __version__="10.3.0", nptype=_TYPES.get, **{kind.__name__: kind for kind in classes}
     )

@@ -7,7 +7,8 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,16 +27,34 @@ ANY_RTX = "any-rtx"  # stands for the GPU in an engine built ahead of time
 _BUILD_VERSION = 1  # raise it when build_engine changes what it builds
 
 
-def import_tensorrt(recipe: Recipe | None = None) -> Any:
-    """TensorRT or TensorRT for RTX. Where both are installed, a bundle's RTX engines decide."""
+def import_tensorrt(recipe: Recipe | None = None, start: Callable[[Any], None] = lambda _: None) -> Any:
+    """TensorRT or TensorRT for RTX, whichever imports and can `start`. If both do, a bundle's RTX engines decide."""
     prefer_rtx = recipe is not None and any((recipe.bundle.folder / "engines").glob(f"{RTX}-*.engine"))
-    for name in (RTX, "tensorrt") if prefer_rtx else ("tensorrt", RTX):
-        if find_spec(name):
+    failures = []
+    for name in filter(find_spec, (RTX, "tensorrt") if prefer_rtx else ("tensorrt", RTX)):
+        try:
             trt = import_module(name)
             if name != RTX and [int(n) for n in trt.__version__.split(".")[:2]] < [10, 3]:
                 raise NcedgeError(f"TensorRT {trt.__version__} is too old; 10.3 or later is needed")
-            return trt
-    raise NcedgeError(f"TensorRT is not installed; {install_hint('gpu')}")
+            start(trt)
+        except Exception as error:  # a broken installation raises all sorts
+            failures.append(f"{name} does not work ({describe(error)})")
+            continue
+        if failures and recipe:
+            log.warning("Using %s, because %s", name, failures[0])
+        return trt
+    raise NcedgeError("; ".join(failures) or f"TensorRT is not installed; {install_hint('gpu')}")
+
+
+def rtx_objection(trt: Any, runtime: Any, plan: bytes) -> str | None:
+    """Why TensorRT for RTX cannot run an engine here, judging by its header."""
+    validity, bits = runtime.get_engine_validity(plan[: runtime.engine_header_size])
+    if validity == trt.EngineValidity.SUBOPTIMAL:
+        log.warning("The engine was built for other GPUs, and may be slow. Delete it to build one for this GPU.")
+    if validity != trt.EngineValidity.INVALID:
+        return None
+    causes = [name for name, bit in trt.EngineInvalidityDiagnostics.__members__.items() if bits & int(bit)]
+    return f"TensorRT for RTX reports {', '.join(causes) or 'that it is invalid'}"
 
 
 class EngineCache:
@@ -54,9 +73,24 @@ class EngineCache:
             f"{json_digest([graph, *options])[:12]}.engine"
         )
 
+    def _kernels_name(self, gpu: str) -> str:
+        return self._name(f"{gpu} kernels").removesuffix(".engine") + ".kernels"
+
     def stored(self, *gpus: str) -> Iterator[tuple[Path, bytes]]:
         """The intact engines for any of these GPUs."""
-        for path in (folder / self._name(gpu) for gpu in gpus for folder in self._folders):
+        return self._intact(*map(self._name, gpus))
+
+    def kernels(self, gpu: str) -> bytes:
+        """What TensorRT for RTX compiled for this graph at an earlier start, or nothing."""
+        found = sorted(self._intact(self._kernels_name(gpu)), key=lambda stored: stored[0].stat().st_mtime)
+        return found[-1][1] if found else b""  # the newest, since a read-only bundle may hold stale ones
+
+    def store_kernels(self, gpu: str, kernels: bytes) -> None:
+        with suppress(NcedgeError):  # they only shorten the next start
+            self._store(self._kernels_name(gpu), kernels)
+
+    def _intact(self, *names: str) -> Iterator[tuple[Path, bytes]]:
+        for path in (folder / name for name in names for folder in self._folders):
             if not path.is_file():
                 continue
             plan, checksum = path.read_bytes(), path.with_suffix(".sha256")
@@ -80,6 +114,7 @@ class EngineCache:
                 text=True,
                 errors="replace",
             )
+            log.debug("The builder's output:\n%s", child.stdout)
             if child.returncode != 0:
                 lines = child.stdout.strip().splitlines()
                 # The first error is the cause; TensorRT follows it with misleading ones.
@@ -95,7 +130,7 @@ class EngineCache:
                 write_whole(path, plan)
                 return path
             except OSError as error:
-                log.warning("Cannot store the engine in %s: %s", path.parent, describe(error))
+                log.warning("Cannot store %s: %s", path, describe(error))
         raise NcedgeError("there is nowhere to store the engine")
 
 
@@ -106,5 +141,5 @@ def _checksum(plan: bytes) -> bytes:
 def remove_engines(bundle_folder: Path) -> None:
     """Empty a bundle's cache of engines, and leave anything else that is in its folder."""
     for path in list(bundle_folder.glob("engines/tensorrt*")):
-        if re.search(r"-[0-9a-f]{12}\.(engine|sha256)$", path.name):
+        if re.search(r"-[0-9a-f]{12}\.(engine|kernels|sha256)$", path.name):
             path.unlink()

@@ -13,7 +13,7 @@ import numpy as np
 from ncedge.errors import NcedgeError, describe, install_hint
 from ncedge.runtime.backends.base import INPUT, Backend, Tensors
 from ncedge.runtime.backends.cuda_graph import CudaGraph
-from ncedge.runtime.backends.engines import ANY_RTX, RTX, EngineCache, import_tensorrt
+from ncedge.runtime.backends.engines import ANY_RTX, RTX, EngineCache, import_tensorrt, rtx_objection
 from ncedge.runtime.bundle import Recipe
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,18 @@ def _start_cuda() -> Any:
     except Exception as error:  # with no driver, pycuda raises all sorts
         raise NcedgeError(f"no working NVIDIA driver or GPU ({describe(error)})") from None
     return cuda
+
+
+def describe_gpu() -> dict[str, Any]:
+    cuda = _start_cuda()
+    gpu, driver = cuda.Device(0), cuda.get_driver_version()
+    return {
+        "name": gpu.name(),
+        "capability": "sm{}{}".format(*gpu.compute_capability()),
+        "multiprocessors": gpu.get_attribute(cuda.device_attribute.MULTIPROCESSOR_COUNT),
+        "memory_mb": round(gpu.total_memory() / 1e6),
+        "driver_cuda": f"{driver // 1000}.{driver % 1000 // 10}",
+    }
 
 
 @cache
@@ -71,21 +83,27 @@ class TensorRTBackend(Backend):
         return "fp16"
 
     def __init__(self, recipe: Recipe, precision: str) -> None:
-        self._cuda, self._trt = _start_cuda(), import_tensorrt(recipe)
-        gpu = self._cuda.Device(0)
-        self.device, self.precision = gpu.name(), precision
+        self._cuda, gpu = _start_cuda(), describe_gpu()
+        self.device, self.precision = gpu["name"], precision
+        # Orin Nano, NX and AGX have one name and one capability.
+        label = "{name} {capability} x{multiprocessors}".format_map(gpu)
         self._allocations: list[Any] = []
         self._graph: CudaGraph | None = None
+        self._kernels: Any = None  # TensorRT for RTX's runtime cache
         self._cuda_context = _primary_context(self._cuda.Device)
         try:
             with self._current():
-                capability = "sm{}{}".format(*gpu.compute_capability())
-                self._load(EngineCache(recipe, precision, self._trt), f"{self.device} {capability}")
+                self._trt = import_tensorrt(recipe, self._start_runtime)
+                engines = EngineCache(recipe, precision, self._trt)
+                self._load(engines, label)
+                compiled = self._start_engine(engines, label)
                 self._stream = self._cuda.Stream()
                 self._bind_state(recipe.state())
                 self._bind_input(recipe.input_shape)
                 self._bind_outputs()
                 self._record()
+                if not compiled:
+                    engines.store_kernels(label, bytes(self._kernels.serialize()))
         except BaseException:
             self.close()
             raise
@@ -99,27 +117,39 @@ class TensorRTBackend(Backend):
         finally:
             self._cuda.Context.pop()
 
-    def _load(self, engines: EngineCache, gpu: str) -> None:
-        self._runtime = self._trt.Runtime(_logger(self._trt.ILogger))
-        for path, plan in engines.stored(gpu, ANY_RTX):
-            if self._deserialize(plan):
-                return
-            log.warning("%s was built for another machine, and is not used", path)
-        _check(self._deserialize(engines.build(gpu)[1]), "load the engine that it had just built")
+    def _start_runtime(self, trt: Any) -> None:
+        self._runtime = trt.Runtime(_logger(trt.ILogger))
 
-    def _deserialize(self, plan: bytes) -> bool:
+    def _load(self, engines: EngineCache, gpu: str) -> None:
+        for path, plan in engines.stored(gpu, ANY_RTX):
+            if not (objection := self._deserialize(plan)):
+                return
+            log.warning("%s is not used: %s", path, objection)
+        objection = self._deserialize(engines.build(gpu)[1])
+        _check(not objection, f"load the engine that it had just built: {objection}")
+
+    def _deserialize(self, plan: bytes) -> str | None:
+        """Load an engine, or return why it cannot run here."""
+        if self._trt.__name__ == RTX and (objection := rtx_objection(self._trt, self._runtime, plan)):
+            return objection
         self._engine = self._runtime.deserialize_cuda_engine(plan)
-        if self._engine is None:
-            return False
+        return "it does not suit this machine" if self._engine is None else None
+
+    def _start_engine(self, engines: EngineCache, gpu: str) -> bool:
+        """Returns whether its kernels were compiled beforehand."""
+        compiled = True
         if self._trt.__name__ == RTX:  # by default it starts on stand-in kernels, which a CUDA graph would keep
             self._settings = self._engine.create_runtime_config()
             eager = self._trt.DynamicShapesKernelSpecializationStrategy.EAGER
             self._settings.dynamic_shapes_kernel_specialization_strategy = eager
+            self._kernels, stored = self._settings.create_runtime_cache(), engines.kernels(gpu)
+            compiled = bool(stored) and self._kernels.deserialize(stored)  # it refuses those of another driver
+            _check(self._settings.set_runtime_cache(self._kernels), "keep its compiled kernels")
             self._context = self._engine.create_execution_context(self._settings)
         else:
             self._context = self._engine.create_execution_context()
         _check(self._context is not None, "start the engine; the GPU may be out of memory")
-        return True
+        return compiled
 
     def _names(self, mode: Any) -> list[str]:
         names = map(self._engine.get_tensor_name, range(self._engine.num_io_tensors))
@@ -199,6 +229,7 @@ class TensorRTBackend(Backend):
                     self._graph.close()
                 self._graph = self._context = None
                 self._settings = None
+                self._kernels = None
                 self._engine = None
                 self._runtime = None
                 while self._allocations:
