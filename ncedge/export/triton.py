@@ -21,6 +21,11 @@ _HEAD = """name: "{}"
 platform: "onnxruntime_onnx"
 max_batch_size: 0
 """
+# ONNX Runtime's default on a GPU rounds FP32 products to 10 bits, which is beyond the probes' tolerance.
+_NO_TF32 = """optimization { execution_accelerators {
+  gpu_execution_accelerator { name: "cuda" parameters { key: "use_tf32" value: "0" } }
+} }
+"""
 
 
 def write_repository(bundle: Bundle) -> None:
@@ -30,7 +35,7 @@ def write_repository(bundle: Bundle) -> None:
         write_standalone(recipe, model / "1" / "model.onnx")
         graph = onnx.load(model / "1" / "model.onnx").graph
         tensors = [_tensor(role, value) for role in ("input", "output") for value in getattr(graph, role)]
-        write_whole(model / "config.pbtxt", "".join([_HEAD.format(model.name), *tensors]).encode())
+        write_whole(model / "config.pbtxt", "".join([_HEAD.format(model.name), *tensors, _NO_TF32]).encode())
 
 
 def remove_repository(bundle_folder: Path) -> None:

@@ -55,6 +55,8 @@ def test_the_triton_config_fits_tritons_schema_and_the_graph(ncedge, model, own_
     folder = own_bundle / "triton/ncedge"
     config = text_format.Parse((folder / "config.pbtxt").read_text(), schema.ModelConfig())
     assert config.name == folder.name and config.input[0].data_type == schema.TYPE_UINT8
+    (cuda,) = config.optimization.execution_accelerators.gpu_execution_accelerator
+    assert (cuda.name, dict(cuda.parameters)) == ("cuda", {"use_tf32": "0"})
     assert [(tensor.name, tuple(tensor.dims)) for tensor in config.input] == [
         ("image", Bundle.open(own_bundle).recipes[0].input_shape)
     ]
