@@ -9,7 +9,7 @@ from huggingface_hub.errors import GatedRepoError
 from transformers import CLIPTokenizer, Sam3Config, Sam3Model
 
 from ncedge import Inspector
-from ncedge.branches.counting.prompted_counters import OwlCounter, Sam3Counter, _first_of_their_object
+from ncedge.branches.counting.prompted_counters import OwlCounter, Sam3Counter, _first_of_their_object, load_prompted
 from ncedge.imaging.decoding import read_image
 from ncedge.models import weights
 from ncedge.runtime.bundle import Bundle
@@ -62,6 +62,22 @@ def test_sam3_exports_without_its_text_encoder_and_builds(
     graph = Bundle.open(tmp_path / "bundle").recipes[0].graph("fp32").read_bytes()
     assert b"detr_decoder" in graph and b"text_encoder" not in graph and b"mask_decoder" not in graph
     build_real_engine(tmp_path / "bundle", "fp32")
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("kind", ["sam3", pytest.param("owl", marks=pytest.mark.slow)])
+def test_fp16_halves_the_blocks_and_keeps_the_confidences(kind, request, good_image):
+    if kind == "owl":
+        need_weights(OWL, tokenizer=True)
+    folder = weights.fetch(OWL, tokenizer=True) if kind == "owl" else request.getfixturevalue("tiny_sam3")
+    pixels = torch.from_numpy(np.ascontiguousarray(read_image(good_image)[..., ::-1])).permute(2, 0, 1)[None].float()
+    counter = load_prompted(folder, ["screw"])
+    expected = counter.embed(pixels, None)["confidences"].topk(4).values
+    counter.use_fp16()
+    found = counter.embed(pixels, None)
+    halved = {type(m) for m in counter.modules() if any(p.dtype == torch.float16 for p in m.parameters(False))}
+    assert halved == {torch.nn.Linear} and {each.dtype for each in found.values()} == {torch.float32}
+    assert found["confidences"].topk(4).values == pytest.approx(expected, rel=0.01)
 
 
 def test_gated_weights_say_how_to_get_access(ncedge, plate, tiny_yaml, tmp_path, monkeypatch):

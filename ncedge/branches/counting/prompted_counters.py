@@ -1,11 +1,12 @@
 """Counters that take a concept's name. Prompts are encoded once, so no text encoder is exported."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ncedge.branches.counting.counters import Counter
@@ -17,7 +18,7 @@ _OWL_CANDIDATES = 128
 _SAME_OBJECT = 0.5  # intersection over the smaller box
 
 
-class _Prompted(Counter):
+class PromptedCounter(Counter):
     network: Any
     mean: Tensor
     std: Tensor
@@ -28,6 +29,18 @@ class _Prompted(Counter):
         self.register_buffer("mean", 255 * torch.tensor(mean).view(1, 3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(1, 3, 1, 1))
 
+    @abstractmethod
+    def _blocks(self) -> nn.Module:
+        """The vision transformer's blocks, which do most of the work."""
+
+    def use_fp16(self) -> None:
+        """The blocks' products run in FP16. Normalisation, the residual stream and the heads stay in FP32."""
+        for module in self._blocks().modules():
+            if isinstance(module, nn.Linear):
+                module.half()
+            elif isinstance(module, nn.LayerNorm):
+                module.register_forward_hook(lambda _module, _input, output: output.half())
+
     def _input(self, pixels: Tensor) -> Tensor:
         return F.interpolate((pixels - self.mean) / self.std, (self.side, self.side), mode="bilinear")
 
@@ -35,7 +48,7 @@ class _Prompted(Counter):
         return embedding["confidences"], embedding["boxes"]
 
 
-class OwlCounter(_Prompted):
+class OwlCounter(PromptedCounter):
     """OWL-ViT and OWLv2: a box per patch, scored against each prompt."""
 
     least_confidence = 0.01
@@ -57,6 +70,9 @@ class OwlCounter(_Prompted):
         clip = getattr(network, network.config.model_type)
         self.register_buffer("prompts", clip.text_projection(clip.text_model(**text).pooler_output))
         clip.text_model = None
+
+    def _blocks(self) -> nn.Module:
+        return getattr(self.network, self.network.config.model_type).vision_model.encoder
 
     def embed(self, pixels: Tensor, tokens: Tensor) -> Tensors:
         feature_map = self.network.image_embedder(self._input(pixels))[0]
@@ -84,7 +100,7 @@ def _first_of_their_object(boxes: Tensor) -> Tensor:
     return ((overlap * (rank[:, None] > rank)).amax(-1) < _SAME_OBJECT).float()
 
 
-class Sam3Counter(_Prompted):
+class Sam3Counter(PromptedCounter):
     """SAM3: one vision pass, then its detector once per prompt. Its masks are not computed in the graph."""
 
     least_confidence = 0.2
@@ -105,6 +121,9 @@ class Sam3Counter(_Prompted):
         self.register_buffer("prompt_masks", text["attention_mask"])
         network.text_encoder = None
 
+    def _blocks(self) -> nn.Module:
+        return self.network.vision_encoder.backbone.layers
+
     def embed(self, pixels: Tensor, tokens: Tensor) -> Tensors:
         from transformers.modeling_outputs import BaseModelOutputWithPooling
 
@@ -119,7 +138,7 @@ class Sam3Counter(_Prompted):
         return {"confidences": torch.stack(confidences, dim=1), "boxes": torch.stack(boxes, dim=1)}
 
 
-def load_prompted(folder: Path, names: Sequence[str]) -> Counter:
+def load_prompted(folder: Path, names: Sequence[str]) -> PromptedCounter:
     kind = settings(folder).get("model_type")
     if kind in ("owlvit", "owlv2"):
         return OwlCounter(folder, names)
