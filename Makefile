@@ -20,14 +20,14 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# On an x86 machine with an NVIDIA GPU and the CUDA toolkit. It gets an environment of its own,
-# because onnxruntime-gpu cannot be installed beside onnxruntime.
+# `ncedge gpu-check` on the demo's bundle, then the hardware tests. It needs an x86 machine with an NVIDIA GPU and
+# the CUDA toolkit, and gets its own environment, because onnxruntime-gpu cannot be installed beside onnxruntime.
 gpu-check:
 	$(PYTHON) -m venv $(VENV)-gpu
 	$(VENV)-gpu/bin/pip install -e ".[train,gpu,dev]"
-	$(VENV)-gpu/bin/pytest -m gpu tests/runtime
 	$(VENV)-gpu/bin/ncedge demo
-	$(VENV)-gpu/bin/python benchmarks/gpu.py ncedge-demo/model ncedge-demo/bundle
+	$(VENV)-gpu/bin/ncedge gpu-check ncedge-demo/bundle -o ncedge-demo/gpu.json
+	$(VENV)-gpu/bin/pytest -m gpu tests/runtime
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

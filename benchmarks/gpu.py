@@ -1,4 +1,4 @@
-"""Every way to run one bundle on this machine's GPU, as a table for docs/figures.md.
+"""The engines of `ncedge gpu-check` beside PyTorch on this machine's GPU, as a table for docs/figures.md.
 
 python benchmarks/gpu.py MODEL BUNDLE
 """
@@ -6,32 +6,36 @@ python benchmarks/gpu.py MODEL BUNDLE
 import json
 import subprocess
 import sys
+from pathlib import Path
+
+from ncedge.evaluation.gpu_check import check_gpu
 
 from common import print_row
+
+RUNS = 300
+
+
+def time_pytorch(model, bundle, precision):
+    options = ["--pytorch", model, "--precision", precision, "--json", "--runs", str(RUNS)]
+    child = subprocess.run([sys.executable, "-m", "ncedge", "bench", bundle, *options], stdout=subprocess.PIPE)
+    return None if child.returncode else json.loads(child.stdout)
 
 
 def main():
     model, bundle = sys.argv[1:]
-    ways = [["--pytorch", model], ["--backend", "cuda"], ["--backend", "tensorrt"]]
+    ways = [("torch", precision, time_pytorch(model, bundle, precision)) for precision in ("fp32", "auto")]
+    for trial in check_gpu(Path(bundle), [], RUNS, Path("ncedge-gpu.json"))["trials"]:
+        ways.append((trial["backend"], trial["precision"], None if trial["error"] else trial["timing"]))
     print_row("backend", "precision", "device", "p50, ms", "p99, ms", "speed against the first row", header=True)
     baseline = None
-    for options in ([*way, "--precision", precision] for way in ways for precision in ("fp32", "auto")):
-        command = [sys.executable, "-m", "ncedge", "bench", bundle, "--json", "--runs", "300", *options]
-        child = subprocess.run(command, stdout=subprocess.PIPE)
-        if child.returncode:
-            print_row(" ".join(options), "failed", "", "", "", "")
+    for backend, precision, found in ways:
+        if not found:
+            print_row(backend, precision, "failed", "", "", "")
             continue
-        found = json.loads(child.stdout)
         baseline = baseline or found["p50_ms"]
         device = " ".join(filter(None, (found["device"], found["power_mode"])))
-        print_row(
-            found["backend"],
-            found["precision"],
-            device,
-            found["p50_ms"],
-            found["p99_ms"],
-            f"{baseline / found['p50_ms']:.1f}×",
-        )
+        speed = f"{baseline / found['p50_ms']:.1f}×"
+        print_row(backend, found["precision"], device, found["p50_ms"], found["p99_ms"], speed)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 for module in (marking, learning, inspecting, limits, measuring, serving, info):
     for command in module.COMMANDS:
-        app.command(command.__name__.rstrip("_"))(command)
+        app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
 
 
 def _print_version(asked: bool) -> None:

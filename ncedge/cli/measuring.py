@@ -9,8 +9,12 @@ from typer import Argument, Option
 
 import ncedge
 from ncedge.cli.options import BackendName, BundlePath, Json, Precision
-from ncedge.cli.output import percent, print_json, print_table
+from ncedge.cli.output import percent, plain, print_json, print_table
 from ncedge.errors import NcedgeError, require
+
+TimedImages = Annotated[
+    list[Path] | None, Argument(metavar="[IMAGES]...", help="Your camera's files; else the bundle's probes.")
+]
 
 
 def eval_(
@@ -65,9 +69,7 @@ def _print_comparison(previous: dict[str, Any]) -> None:
 
 def bench(
     bundle: BundlePath,
-    images: Annotated[
-        list[Path] | None, Argument(metavar="[IMAGES]...", help="Your camera's files; else the bundle's probes.")
-    ] = None,
+    images: TimedImages = None,
     json: Json = False,
     runs: Annotated[int, Option(min=1, help="Timed runs.")] = 100,
     warmup: Annotated[int, Option(min=0, help="Untimed runs before them.")] = 10,
@@ -79,7 +81,7 @@ def bench(
     precision: Precision = "auto",
 ) -> None:
     """Measure latency, throughput and memory."""
-    from ncedge.evaluation.latency import benchmark
+    from ncedge.evaluation.latency import benchmark, throughput
     from ncedge.imaging.folders import find_images
     from ncedge.runtime.pipeline import Pipeline
 
@@ -94,6 +96,7 @@ def bench(
                 pipeline.backends[index].close()
                 pipeline.backends[index] = TorchBackend(recipe, reduced or "fp32", pytorch)
         record = benchmark(pipeline, paths, runs, warmup)
+        record["frames_per_second"] = throughput(pipeline, paths, runs)
     print_json(record) if json else print_latency(record)
     if budget is not None and record["p99_ms"] > budget:
         raise NcedgeError(f"p99 is {record['p99_ms']:.1f} ms, over the budget of {budget:g} ms")
@@ -108,6 +111,30 @@ def print_latency(record: dict[str, Any]) -> None:
     print_table([("ms", *(f"{column[:3]:>7}" for column in columns)), *rows])
     memory = f", peak memory {record['peak_memory_mb']} MB" if record["peak_memory_mb"] else ""
     print(f"{record['images_per_second']:.1f} images/s over {record['runs']} runs of {record['batch']}{memory}")
+    if rates := record.get("frames_per_second"):
+        print_table([("sources at once", *rates), ("frames/s in all", *(f"{rate:.1f}" for rate in rates.values()))])
 
 
-COMMANDS = (eval_, bench)
+def gpu_check(
+    bundle: BundlePath,
+    images: TimedImages = None,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The report.")] = Path("ncedge-gpu.json"),
+    runs: Annotated[int, Option(min=1, help="Timed runs of each engine.")] = 100,
+) -> None:
+    """Build, check and time each engine, and write a report."""
+    from ncedge.evaluation.gpu_check import check_gpu
+    from ncedge.imaging.folders import find_images
+
+    report = check_gpu(bundle, find_images(images or []), runs, output)
+    for trial in report["trials"]:
+        if trial["error"]:
+            print(plain("{backend} ({precision}) failed at the step '{step}': {error}".format_map(trial)), end="\n\n")
+        else:
+            print_latency(trial["timing"])
+            print(f"within {trial['probe_error']:.3%} of PyTorch on the probes\n")
+    print(f"The report is {plain(output)}. It holds no images. Please send it to ncedge's maintainers.", flush=True)
+    if not report["passed"]:
+        raise NcedgeError(report["error"] or "the check failed")
+
+
+COMMANDS = (eval_, bench, gpu_check)

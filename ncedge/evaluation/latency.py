@@ -1,9 +1,11 @@
-"""Latency from a file's bytes to the verdict, stage by stage."""
+"""Latency from a file's bytes to the verdict, stage by stage, and the throughput of several sources."""
 
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,11 @@ import numpy as np
 from ncedge.errors import NcedgeError
 from ncedge.imaging.decoding import encode_image
 from ncedge.runtime.backends.base import INPUT
-from ncedge.runtime.pipeline import ImageInput, Pipeline
+from ncedge.runtime.pipeline import ImageInput, Inspection, Pipeline
 
 STAGES = ("decode", "preprocess", "model", "postprocess")
+_SOURCES = (1, 2, 4)
+_THROUGHPUT_S = 1.0  # for each number of sources, after which no frame is begun
 
 
 def percentiles(milliseconds: Sequence[float]) -> dict[str, float]:
@@ -32,8 +36,7 @@ def benchmark(pipeline: Pipeline, paths: Sequence[Path], runs: int, warmup: int)
     for run in range(-warmup, runs):
         group = list(islice(images, batch))
         inspections = pipeline.finish([pipeline.prepare(image) for image in group])
-        if failed := next((each.result for each in inspections if each.result.verdict == "error"), None):
-            raise NcedgeError(f"{failed.source or 'a probe'}: {failed.reason}")
+        _refuse_errors(inspections)
         if run >= 0:  # a batch's frames take turns in every stage but the model
             laps = {stage: [each.stages_ms[stage] for each in inspections] for stage in STAGES}
             timed.append({stage: min(ms) if stage == "model" else sum(ms) for stage, ms in laps.items()})
@@ -41,7 +44,7 @@ def benchmark(pipeline: Pipeline, paths: Sequence[Path], runs: int, warmup: int)
         "backend": pipeline.backend.name,
         "device": pipeline.backend.device,
         "precision": pipeline.backend.precision,
-        "power_mode": _power_mode(),
+        "power_mode": power_mode(),
         "images": "files" if paths else "probes",
         "batch": batch,
         "runs": runs,
@@ -50,6 +53,31 @@ def benchmark(pipeline: Pipeline, paths: Sequence[Path], runs: int, warmup: int)
         "images_per_second": round(1000 * batch * runs / sum(sum(laps.values()) for laps in timed), 2),
         "peak_memory_mb": peak_memory_mb(),
     }
+
+
+def throughput(pipeline: Pipeline, paths: Sequence[Path], runs: int) -> dict[str, float]:
+    """Frames per second in all, by the number of sources. Each is a thread that inspects one file after another."""
+    images: Sequence[ImageInput] = paths or _probe_files(pipeline)
+
+    def follow(first: int, frames: int, deadline: float) -> int:
+        for done in range(1, frames + 1):
+            _refuse_errors([pipeline.inspect(images[(first + done) % len(images)])])
+            if time.perf_counter() > deadline:
+                break
+        return done
+
+    rates = {}
+    for sources in _SOURCES:
+        share, start = -(-runs // sources), time.perf_counter()
+        with ThreadPoolExecutor(sources) as pool:
+            counts = [pool.submit(follow, index * share, share, start + _THROUGHPUT_S) for index in range(sources)]
+        rates[str(sources)] = round(sum(count.result() for count in counts) / (time.perf_counter() - start), 2)
+    return rates
+
+
+def _refuse_errors(inspections: Sequence[Inspection]) -> None:
+    if failed := next((each.result for each in inspections if each.result.verdict == "error"), None):
+        raise NcedgeError(f"{failed.source or 'a probe'}: {failed.reason}")
 
 
 def _probe_files(pipeline: Pipeline) -> list[ImageInput]:
@@ -75,7 +103,7 @@ def peak_memory_mb() -> int | None:
     return round(peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
 
 
-def _power_mode() -> str | None:
+def power_mode() -> str | None:
     """A Jetson's power mode, which changes its speed severalfold."""
     if not (tool := shutil.which("nvpmodel")):
         return None

@@ -12,6 +12,11 @@ from ncedge.runtime.bundle import Bundle
 log = logging.getLogger(__name__)
 
 
+def graph_precisions(bundle: Bundle) -> list[str]:
+    """The precisions that a bundle has a graph for."""
+    return [name for name in ("fp32", "fp16") if f"graph-{name}" in bundle.manifest.parts]
+
+
 def build_for_target(bundle: Bundle, target: str) -> None:
     """Build, or find cached, what `export --target` asks for."""
     if target == "rtx":

@@ -56,7 +56,7 @@ class Inspector:
 
     def inspect_batch(self, images: Sequence[ImageInput]) -> list[Result]:
         """Inspect several images, in as few runs as the bundle's batch size allows."""
-        return [inspection.result for inspection in self._pipeline.finish([*map(self._pipeline.prepare, images)])]
+        return [inspection.result for inspection in self._pipeline.inspect_all(list(images))]
 
     def close(self) -> None:
         """Free the device. Later inspections give `error`."""

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -59,7 +60,10 @@ class Inspection:
 
 
 class Pipeline:
-    """A bundle on proven backends. Safe to call from several threads; no stage raises."""
+    """A bundle on proven backends. No stage raises.
+
+    Safe to call from several threads. They take turns at the model, and run the other stages side by side.
+    """
 
     def __init__(
         self,
@@ -68,6 +72,7 @@ class Pipeline:
         precision: str = "auto",
         review: float | None = None,
         min_region: int | None = None,
+        proven: list[Backend] | None = None,  # one for each recipe, to use in place of choosing them
     ) -> None:
         if review is not None and not 0 < review <= 1:
             raise UsageError(f"the review band must start above 0 and at most at 1, not at {review}")
@@ -78,7 +83,7 @@ class Pipeline:
         self.rules = Rules(
             manifest.review if review is None else review, manifest.min_region if min_region is None else min_region
         )
-        self.backends = open_backends(self.bundle, backend, precision)
+        self.backends = proven or open_backends(self.bundle, backend, precision)
         self._lock, self._closed = threading.Lock(), False
 
     @property
@@ -87,6 +92,27 @@ class Pipeline:
 
     def inspect(self, image: ImageInput) -> Inspection:
         return self.finish([self.prepare(image)])[0]
+
+    def inspect_all(self, images: Sequence[ImageInput]) -> list[Inspection]:
+        """Later images are decoded and resized while the model runs. Each batch starts as soon as it is full."""
+        done: dict[int, Inspection] = {}
+        waiting: dict[tuple[int, ...], dict[int, Prepared]] = {}  # by recipe and position
+
+        def run(batch: dict[int, Prepared]) -> None:
+            done.update(zip(batch, self.finish(list(batch.values())), strict=True))
+
+        with ThreadPoolExecutor(1) as reader:
+            ahead = [reader.submit(self.prepare, image) for image in images[: self.bundle.manifest.batch]]
+            for index in range(len(images)):
+                image, later = ahead.pop(0).result(), index + self.bundle.manifest.batch
+                ahead += [reader.submit(self.prepare, each) for each in images[later : later + 1]]
+                batch = waiting.setdefault(image.recipes[:1], {})
+                batch[index] = image
+                if len(batch) == self.bundle.manifest.batch:
+                    run(waiting.pop(image.recipes[:1]))
+        for batch in waiting.values():
+            run(batch)
+        return [done[index] for index in range(len(images))]
 
     def prepare(self, image: ImageInput, source: str | None = None) -> Prepared:
         """The stages before the model. They may run in another thread, ahead of `finish`."""
