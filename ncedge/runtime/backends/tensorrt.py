@@ -71,6 +71,7 @@ def _check(succeeded: bool, action: str) -> None:
 class TensorRTBackend(Backend):
     name = "tensorrt"
     _context: Any  # TensorRT's execution context
+    _kernels: Any  # TensorRT for RTX's runtime cache
 
     @staticmethod
     def survey() -> str:
@@ -89,7 +90,6 @@ class TensorRTBackend(Backend):
         label = "{name} {capability} x{multiprocessors}".format_map(gpu)
         self._allocations: list[Any] = []
         self._graph: CudaGraph | None = None
-        self._kernels: Any = None  # TensorRT for RTX's runtime cache
         self._cuda_context = _primary_context(self._cuda.Device)
         try:
             with self._current():
