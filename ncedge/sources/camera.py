@@ -68,8 +68,8 @@ class Camera(Feed):
         self._size = self._size or size
         if size != self._size:
             return "its size is {}×{}, and should be {}×{}".format(*size, *self._size)
-        # Most frames differ in their first row already.
-        frozen = np.array_equal(pixels[:1], self._last[:1]) and np.array_equal(pixels, self._last)
+        # A few rows tell most frames apart. The first alone may be a black border.
+        frozen = np.array_equal(pixels[::64], self._last[::64]) and np.array_equal(pixels, self._last)
         return "its picture is frozen" if frozen else None
 
     def _silence(self) -> str:

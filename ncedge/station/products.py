@@ -88,9 +88,13 @@ class Products:
 
     def inspect(self, product: str, view: str, frame: Frame) -> Shot:
         folder = self._folders[product][view]
+        pipeline = self._pipelines[folder]
+        prepared = frame.prepared(pipeline)  # while another camera has the model
         with self._taking_turns():
-            pipeline = self._pipelines[folder]
-            (inspection,) = pipeline.finish([prepared := frame.prepared(pipeline)])
+            if pipeline is not self._pipelines[folder]:  # reloaded meanwhile
+                pipeline = self._pipelines[folder]
+                prepared = frame.prepared(pipeline)
+            (inspection,) = pipeline.finish([prepared])
             result, crashed = inspection.result, inspection.backend_failed
             if inspection.frame is not None:
                 self._note_backend(folder, prepared if crashed else None, result.reason)

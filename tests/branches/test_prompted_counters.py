@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from huggingface_hub.errors import GatedRepoError
@@ -57,11 +58,14 @@ def test_sam3_exports_without_its_text_encoder_and_builds(
     monkeypatch.setattr(Sam3Counter, "least_confidence", 0)
     counts = ("--count", "screw", "--count", "hex nut", "--counter", tiny_sam3)
     assert ncedge("train", plate / "test/good", "-o", tmp_path / "model", "--config", tiny_yaml, *counts)[0] == 0
-    assert ncedge("export", tmp_path / "model", "-o", tmp_path / "bundle", "--precision", "fp32")[0] == 0
+    assert ncedge("export", tmp_path / "model", "-o", tmp_path / "bundle")[0] == 0
     assert list(Inspector(tmp_path / "bundle", "cpu").inspect(good_image).counts) == ["screw", "hex nut"]
     graph = Bundle.open(tmp_path / "bundle").recipes[0].graph("fp32").read_bytes()
     assert b"detr_decoder" in graph and b"text_encoder" not in graph and b"mask_decoder" not in graph
+    halved = onnx.load(Bundle.open(tmp_path / "bundle").recipes[0].graph("fp16")).graph.initializer
+    assert any("backbone.layers" in each.name and each.data_type == onnx.TensorProto.FLOAT16 for each in halved)
     build_real_engine(tmp_path / "bundle", "fp32")
+    build_real_engine(tmp_path / "bundle", "fp16")
 
 
 @torch.no_grad()

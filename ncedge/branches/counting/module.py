@@ -37,6 +37,10 @@ class Counting(Branch):
         counts = tuple(concept.name for concept in self.config.concepts)
         return BranchInfo(name=name, axis=self.axis, outputs=outputs, counts=counts, veto=True)
 
+    def use_fp16(self) -> None:
+        if self.by_name:
+            self.by_name.use_fp16()
+
     def embed(self, features: Features) -> Tensors:
         assert features.pixels is not None
         tokens = features.maps[max(self.config.depths)]
