@@ -1,8 +1,11 @@
 """Accuracy through the exported bundle, with the same settings on every data set.
 
-python benchmarks/accuracy.py DATA... [--parity] [-- OPTIONS OF ncedge train]
+python benchmarks/accuracy.py DATA... [--parity] [--keep DIR] [-- OPTIONS OF ncedge train]
+
+The last row has the share of all good images that are rejected, and the means over the sets of the other figures.
 """
 
+import json
 import sys
 import tempfile
 from contextlib import closing
@@ -20,7 +23,7 @@ from ncedge.training.model import TrainedModel
 
 from common import auroc, data_sets, load_tests, parser, print_row, run_ncedge
 
-METRICS = ("image_auroc", "image_ap", "pixel_auroc", "pixel_ap", "aupro")
+METRICS = {"image_auroc": "image AUROC", "pixel_auroc": "pixel AUROC", "pixel_ap": "pixel AP", "aupro": "AUPRO"}
 
 
 def parity(folder, model, bundle, scores):
@@ -66,51 +69,30 @@ def main():
     args, training = arguments.parse_args(sys.argv[1:split]), sys.argv[split + 1 :]
 
     summaries, runs = [], []
-    print_row(
-        "set",
-        "image AUROC",
-        "image AP",
-        "pixel AUROC",
-        "pixel AP",
-        "AUPRO",
-        "false rejects",
-        "escapes",
-        "branches",
-        "training, s",
-        "MB",
-        header=True,
-    )
+    print_row("set", "false rejects", "escapes", *METRICS.values(), "branches", header=True)
     with tempfile.TemporaryDirectory() as scratch:
         for name, folder in data_sets(args.data).items():
             model, bundle = ((args.keep or Path(scratch)) / name / part for part in ("model", "bundle"))
-            cost = run_ncedge("train", folder, "-o", model, "--force", *training)
+            run_ncedge("train", folder, "-o", model, "--force", *training)
             run_ncedge("export", model, "-o", bundle, "--force", "--target", "onnx")
             with closing(Pipeline(bundle, args.backend)) as pipeline:
                 evaluation = measure(pipeline, find_samples(folder))
             summaries.append(found := evaluation.summary())
             mistakes = f"{found['false_rejects']}/{found['good']}", f"{found['escapes']}/{found['defective']}"
-            print_row(
-                name,
-                *(found[key] and 100 * found[key] for key in METRICS),
-                *mistakes,
-                len(found["branches"]),
-                *map(round, cost),
-            )
+            print_row(name, *mistakes, *(found[key] and 100 * found[key] for key in METRICS), len(found["branches"]))
+            if args.keep:
+                (args.keep / name / "figures.json").write_text(json.dumps(found))
             scores = {
                 f"{pipeline.backend.name} ({pipeline.backend.precision})": [r.score for _, r in evaluation.outcomes]
             }
             runs.append((folder, model, bundle, scores))
-        # Last, because a child's peak memory starts from its parent's, which PyTorch would raise.
         parities = [parity(*run) for run in runs if args.parity]
 
     means = [100 * np.mean([found[key] for found in summaries if found[key]] or [np.nan]) for key in METRICS]
-    total = {
-        key: sum(found[key] for found in summaries)
-        for key in ("false_rejects", "good", "escapes", "defective", "errors")
-    }
-    pooled = f"{total['false_rejects'] / total['good']:.1%}", f"{total['escapes'] / total['defective']:.1%}"
-    print_row("all", f"{means[0]:.2f}", *means[1:], *pooled, "", "", "")
-    print(f"\n{pipeline.backend}; {total['errors']} errors")
+    false_rejects = sum(found["false_rejects"] for found in summaries) / sum(found["good"] for found in summaries)
+    escapes = np.mean([found["escapes"] / found["defective"] for found in summaries])
+    print_row("all", f"{false_rejects:.1%}", f"{escapes:.1%}", f"{means[0]:.2f}", *means[1:], "")
+    print(f"\n{pipeline.backend}; {sum(found['errors'] for found in summaries)} errors")
     if parities:
         print_parity(parities)
 

@@ -1,8 +1,12 @@
 """An anomalib model's accuracy, by the same metrics as accuracy.py.
 
-python benchmarks/peer_accuracy.py DATA... --peer peer/bin/python [--kind patchcore]
+python benchmarks/peer_accuracy.py DATA... --peer peer/bin/python --ours DIR [--kind patchcore]
+
+DIR is what accuracy.py left with --keep. anomalib sets no limit for a false-reject rate, so on each set it gets the
+lowest limit that rejects no more good test images than ncedge did. That hindsight is in its favour.
 """
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -21,9 +25,10 @@ from common import auroc, data_sets, parser, print_row
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--peer", required=True, help="a Python with anomalib")
+    arguments.add_argument("--ours", type=Path, required=True)
     arguments.add_argument("--kind", default="anomalydino")
-    args = arguments.parse_args()
-    print_row("set", "image AUROC", "pixel AUROC", "pixel AP", "AUPRO", header=True)
+    args, rows = arguments.parse_args(), []
+    print_row("set", "escapes", "image AUROC", "pixel AUROC", "pixel AP", "AUPRO", header=True)
     for name, folder in data_sets(args.data).items():
         with tempfile.TemporaryDirectory() as scratch:
             command = [args.peer, Path(__file__).with_name("peer.py"), args.kind, folder, scratch, "--maps"]
@@ -35,9 +40,13 @@ def main():
             if (mask := sample.mask(shape := read_image(sample.path).shape)) is not None:
                 tally.add(cv2.resize(values, shape[1::-1]), mask)
         defective = np.array([bool(sample.defect) for sample in samples])
-        print_row(
-            name, auroc(found["scores"], defective), *(share and 100 * share for share in tally.metrics().values())
-        )
+        scores, allowed = found["scores"], json.loads((args.ours / name / "figures.json").read_text())["false_rejects"]
+        passed = scores[defective] <= np.sort(scores[~defective])[::-1][allowed]
+        pixels = [share and 100 * share for share in tally.metrics().values()]
+        rows.append([100 * passed.mean(), auroc(scores, defective), *pixels])
+        print_row(name, f"{passed.sum()}/{len(passed)}", *rows[-1][1:])
+    escapes, *means = np.nanmean(np.array(rows, float), axis=0)
+    print_row("all", f"{escapes:.1f}%", *means)
 
 
 if __name__ == "__main__":

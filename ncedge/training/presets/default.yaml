@@ -12,7 +12,7 @@ branches:
   pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], dimensions: 96, weight: 0.85}
   pc-fine: {kind: memory, encoder: fine, zoomed: true, depths: [0.25, 0.5], dimensions: 64, top: 0.0008, window: 4}
   set-cnn: {kind: set, encoder: cnn, depths: [0.5, 0.75], pooling: max}
-  colour: {kind: colour, depths: [0.6]}
+  colour: {kind: colour, depths: [0.6], weight: 0.65}
   taught: {kind: taught}
 choose_branches: true
 level_light: true
