@@ -39,7 +39,7 @@ def overlay(
 
 def _with_heat(picture: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Faint yellow just under the limit. Above it, orange at the limit and red from half way to the peak."""
-    levels = (_WARM, 1, 1 + 1e-4, 1 + max(2e-4, (values.max() - 1) / 2))
+    levels = (_WARM, 1, np.nextafter(1, 2), 1 + max(1e-4, (values.max() - 1) / 2))
     stops = np.array([(*_YELLOW, 0), (*_YELLOW, 0.2), (*_ORANGE, 0.45), (*_RED, 0.6)])
     warm = values > _WARM
     *colour, alpha = (np.interp(values[warm], levels, channel) for channel in stops.T)

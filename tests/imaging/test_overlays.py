@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ncedge.demo.drawing import draw_part
@@ -19,6 +19,7 @@ GEOMETRY = Geometry(size=(512, 384), tile=(512, 384), patch=1)
 
 
 @given(st.floats(1.01, 30))
+@example(1.92838)  # one column lies a hair above the limit
 def test_nothing_above_the_limit_is_green_and_the_peak_is_red(peak):
     values = np.tile(np.linspace(0, peak, 512, dtype=np.float32), (384, 1))
     picture = overlay(np.full((384, 512), 128, np.uint8), AnomalyMap(values, GEOMETRY, (384, 512)), [], [])
