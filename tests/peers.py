@@ -24,6 +24,10 @@ from ncedge.station.plc.modbus import PRODUCT, SERIAL
 from ncedge.station.plc.registers import REGISTERS
 
 HOSTILE = "<script>window.owned=1</script><img src=x onerror=window.owned=1>"
+# The command for `python -c`. It would otherwise inherit an ignored SIGINT from a test run in the background.
+IN_A_TERMINAL = (
+    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); from ncedge.cli import main; main()"
+)
 
 
 def program(name):

@@ -16,7 +16,7 @@ import pytest
 
 from ncedge.formats.record_search import find_part
 from ncedge.imaging.folders import images_in
-from tests.peers import eventually, free_port, program
+from tests.peers import IN_A_TERMINAL, eventually, free_port, program
 
 GUIDE = Path(__file__).parents[1] / "docs/guide.md"
 
@@ -38,7 +38,7 @@ def shapes(lines):
 def left_running(words, last_line):
     """Yields what a command has printed up to a line like `last_line`, and ends it with Ctrl+C."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen([sys.executable, "-m", *words], **pipes) as process:
+    with subprocess.Popen([sys.executable, "-c", IN_A_TERMINAL, *words[1:]], **pipes) as process:
         try:
             printed = []
             for line in process.stdout:

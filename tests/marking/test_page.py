@@ -12,12 +12,12 @@ from PIL import Image
 
 from ncedge.imaging.decoding import read_image, read_mask
 from ncedge.training.config_files import load_config
-from tests.peers import HOSTILE, free_port
+from tests.peers import HOSTILE, IN_A_TERMINAL, free_port
 
 expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.slow
 
-WITHOUT_PYTORCH = "import sys; sys.modules.update(torch=None, fastapi=None); from ncedge.cli import main; main()"
+WITHOUT_PYTORCH = f"import sys; sys.modules.update(torch=None, fastapi=None); {IN_A_TERMINAL}"
 
 
 class Marker:
