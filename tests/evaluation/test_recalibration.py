@@ -16,6 +16,7 @@ from ncedge.evaluation.trade_off import TradeOff
 from ncedge.imaging.decoding import write_image
 from ncedge.imaging.folders import images_in
 from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.deciding import Rules
 from tests.drawn import paint
 
 
@@ -32,13 +33,15 @@ def test_calibrate_sets_the_limit_from_the_stations_images(ncedge, own_bundle, t
     assert ncedge("calibrate", own_bundle, bad_image)[0] == 1
 
 
-def test_review_band_and_minimum_region_change_without_training(ncedge, own_bundle, plate, inspector, bad_image):
+def test_review_band_and_minimum_region_change_without_training(
+    ncedge, own_bundle, plate, inspector, pipeline, bad_image
+):
     good = plate / "test/good/000.png"
     score, reject = inspector.inspect(good).score, inspector.inspect(bad_image)
     assert ncedge("calibrate", own_bundle, "--review", 0.9 * score)[0] == 0
     assert [r.verdict for r in Inspector(own_bundle, "cpu").inspect_batch([good, bad_image])] == ["review", "reject"]
     assert Inspector(own_bundle, "cpu", review=1).inspect(good).verdict == "pass"
-    assert reject.axis == "structural" and reject.branches["set-cnn"] > 2
+    assert reject.axis == "structural" and pipeline.inspect(bad_image).findings.evidence(Rules()).score_off_map > 1
     assert ncedge("calibrate", own_bundle, "--review", 1, "--min-region", 10**6)[0] == 0
     assert Inspector(own_bundle, "cpu").inspect(bad_image).verdict == "reject"  # no region explains `set-cnn`
 
@@ -51,11 +54,13 @@ def test_review_band_and_minimum_region_change_without_training(ncedge, own_bund
 
 
 def test_a_score_becomes_the_limit(ncedge, own_bundle, inspector, bad_image):
-    score = inspector.inspect(bad_image).score
+    before = inspector.inspect(bad_image)
+    score = before.score
     for limit, expected in ((score / 2, ("reject", 2)), (2.5, ("pass", 0.8))):
         assert ncedge("calibrate", own_bundle, "--limit", limit)[0] == 0
         result = Inspector(own_bundle, "cpu").inspect(bad_image)
         assert (result.verdict, round(result.score, 4)) == expected
+        assert np.allclose(result.heatmap() / result.score, before.heatmap() / score, atol=1e-4)
     assert "set by hand" in ncedge("info", own_bundle)[1]
 
 
