@@ -212,6 +212,7 @@ class Plc:
 
 @contextmanager
 def broker(port):
+    """Yields mosquitto's process, and the latest message of each topic."""
     from paho.mqtt.client import CallbackAPIVersion, Client
 
     messages, listener = {}, Client(CallbackAPIVersion.VERSION2)
@@ -223,7 +224,7 @@ def broker(port):
         listener.on_connect = lambda *_: listener.subscribe("line/#")
         eventually(lambda: listener.connect("127.0.0.1", port) == 0)
         listener.loop_start()
-        yield messages
+        yield process, messages
     finally:
         listener.loop_stop()
         process.kill()

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+import signal
 import socket
 import sqlite3
 import time
@@ -171,7 +172,7 @@ def test_an_old_pass_is_never_read_as_a_new_one(serve, good_image, tmp_path):
 @pytest.mark.slow
 def test_mqtt_survives_its_broker_and_leaves_a_will(serve, bad_image):
     port = free_port()
-    with broker(port) as messages:
+    with broker(port) as (_, messages):
         station = serve("--mqtt", f"mqtt://127.0.0.1:{port}/line")
         eventually(lambda: messages.get("line/status") == {"online": True, "faults": {}, "drift": {}, "time": ANY})
         before = timestamp()
@@ -181,8 +182,35 @@ def test_mqtt_survives_its_broker_and_leaves_a_will(serve, bad_image):
         assert before <= message["time"] <= timestamp() and message == station.ask("/v1/parts/1")[1]
     eventually(lambda: "broker" in station.status()["faults"])
     assert station.inspect(bad_image)[0] == station.ask("/health")[0] == 200
-    with broker(port) as messages:
+    with broker(port) as (_, messages):
         eventually(lambda: messages.get("line/status", {}).get("online"))
         station.process.kill()
         eventually(lambda: messages["line/status"] == {"online": False})
         assert "line/result" not in messages
+
+
+@pytest.mark.slow
+def test_a_pass_that_a_frozen_broker_delivers_late_says_when_it_was_given(serve, good_image):
+    with broker(port := free_port()) as (mosquitto, messages):
+        station = serve("--mqtt", f"mqtt://127.0.0.1:{port}/line")
+        eventually(lambda: messages.get("line/status", {}).get("online"))
+        mosquitto.send_signal(signal.SIGSTOP)
+        assert station.ask("/v1/inspect?serial=SN8", good_image.read_bytes())[1]["verdict"] == "pass"
+        answered = timestamp()
+        time.sleep(1)
+        assert "line/result" not in messages
+        mosquitto.send_signal(signal.SIGCONT)
+        late = eventually(lambda: messages.get("line/result"))
+        assert late["serial"] == "SN8" and late["time"] <= answered
+
+
+@pytest.mark.slow
+def test_a_station_does_not_inspect_its_own_pictures_in_the_watched_folder(serve, good_image, bad_image, tmp_path):
+    station = serve("--source", tmp_path)
+    assert station.data.is_relative_to(tmp_path)
+    shutil.copy(bad_image, tmp_path / "bad.png")
+    eventually(lambda: station.ask("/v1/rejects/1.jpg")[0] == 200)
+    assert station.ask("/v1/rejects/1/false", b"")[0] == 200
+    shutil.copy(good_image, last := tmp_path / "good.png")
+    eventually(lambda: station.ask("/v1/parts")[1][0]["source"] == str(last))
+    assert [part["verdict"] for part in station.ask("/v1/parts")[1]] == ["pass", "reject"]
