@@ -267,3 +267,17 @@ def test_a_part_shows_every_view_and_only_the_rejected_one_is_filed(
     press(page, "Real defect")
     expect(page.locator("#mark-state")).to_have_text("Marked: Real defect")
     assert filed(station) == [("defects", "plate", "side")]
+
+
+def test_a_slow_picture_in_the_list_is_asked_for_once(serve, page, bad_image):
+    station, held = serve(), []
+    upload(station, bad_image)
+    eventually(lambda: station.ask("/v1/parts/1/overlay.jpg")[0] == 200)
+    page.route("**/overlay.jpg?*", lambda route: held.append(route))
+    expect(row(visit(page, station), 1)).to_be_visible()
+    for _ in range(3):
+        page.wait_for_event("response", lambda response: "/v1/parts?" in response.url)
+    for route in held:
+        route.continue_()
+    expect(row(page, 1).locator("img")).to_have_js_property("naturalWidth", 512)
+    assert len(held) == 1

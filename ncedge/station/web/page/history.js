@@ -16,6 +16,7 @@ class Row {
   #picture = make("img", { alt: "" });
   #lines = [make("span"), make("span"), make("span")];
   #tries = 0;
+  #asked = false; // for the picture, and not refused
   #button = make("button", { onclick: () => openViewer(this.part, part => this.show(part)) }, this.#picture, ...this.#lines);
   element = make("li", {}, this.#button);
 
@@ -25,10 +26,12 @@ class Row {
     [joined(`${numberOf(part)} ${verdictOf(part)}`, MARKS[part.mark], part.serial), joined(when(part.time), part.bundle), part.reason]
       .forEach((text, index) => setText(this.#lines[index], text));
     // A picture is stored a moment after its verdict.
-    if (part.verdict !== "error" && !this.#picture.src && this.#tries++ < PICTURE_TRIES) {
+    if (part.verdict !== "error" && !this.#asked && this.#tries++ < PICTURE_TRIES) {
+      this.#asked = true;
       callForUrl(`v1/parts/${part.number}/overlay.jpg`).then(src => {
-        Object.assign(this.#picture, { src }).decode().finally(() => URL.revokeObjectURL(src));
-      }, () => {});
+        const release = () => URL.revokeObjectURL(src);
+        Object.assign(this.#picture, { src, onload: release, onerror: release });
+      }, () => { this.#asked = false; });
     }
   }
 }

@@ -19,7 +19,7 @@ async function showPictures() {
 function obstacle() {
   const failed = part.views.filter(({ result }) => ["reject", "review"].includes(result.verdict));
   if (!failed.length) return "Only a reject can be marked.";
-  return failed.some(({ result }) => !result.product) ? "An unknown product cannot be marked." : "";
+  return failed.some(({ result }) => !result.product) ? "An unknown product or an empty frame cannot be marked." : "";
 }
 
 function showMark(problem = "", busy = false) {
