@@ -10,8 +10,9 @@ class Chart {
   #limit = OWN_LIMIT;
 
   constructor(onDrag) {
-    // Far above the highest good part there is nothing to choose, so higher scores gather at the edge.
-    const highest = Math.min(JUDGED.at(-1)?.score ?? 1, Math.max(3, 1.5 * (GOOD.at(-1)?.score ?? 0)));
+    // Far above the good parts and the mildest defect there is nothing to choose, so higher scores gather at the edge.
+    const reach = 1.5 * Math.max(2, GOOD.at(-1)?.score ?? 0, DEFECTIVE[0]?.score ?? 0);
+    const highest = Math.min(JUDGED.at(-1)?.score ?? 1, reach);
     this.low = Math.max(0.05, Math.min(0.8, JUDGED[0]?.score ?? 1)) / 1.05;
     this.high = Math.min(50, Math.max(1.25, highest)) * 1.05;
     const chart = $("chart"), drag = ({ clientX }) => onDrag(this.#limitAt(clientX - chart.getBoundingClientRect().left));
