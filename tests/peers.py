@@ -24,6 +24,10 @@ from ncedge.station.plc.modbus import PRODUCT, SERIAL
 from ncedge.station.plc.registers import REGISTERS
 
 HOSTILE = "<script>window.owned=1</script><img src=x onerror=window.owned=1>"
+# The command for `python -c`. It would otherwise inherit an ignored SIGINT from a test run in the background.
+IN_A_TERMINAL = (
+    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); from ncedge.cli import main; main()"
+)
 
 
 def program(name):
@@ -208,6 +212,7 @@ class Plc:
 
 @contextmanager
 def broker(port):
+    """Yields mosquitto's process, and the latest message of each topic."""
     from paho.mqtt.client import CallbackAPIVersion, Client
 
     messages, listener = {}, Client(CallbackAPIVersion.VERSION2)
@@ -219,7 +224,7 @@ def broker(port):
         listener.on_connect = lambda *_: listener.subscribe("line/#")
         eventually(lambda: listener.connect("127.0.0.1", port) == 0)
         listener.loop_start()
-        yield messages
+        yield process, messages
     finally:
         listener.loop_stop()
         process.kill()
