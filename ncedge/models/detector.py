@@ -137,7 +137,10 @@ class Detector(nn.Module):
         for (name, branch), cue in zip(self.branches.items(), found, strict=True):
             outputs |= {output: cue[output] for output in branch.info(name).outputs}
         if self.config.sharpen_map:
-            outputs["map"] = sharpen(outputs["map"], round(outputs["map"].shape[1] / self.geometry.grid[0]))
+            # At the limit of training, so that a new limit only rescales the map, as it does the score.
+            moved = (scale["limit"] / state["product.trained_limit"])[:, None, None]
+            cells_per_patch = round(outputs["map"].shape[1] / self.geometry.grid[0])
+            outputs["map"] = sharpen(outputs["map"] * moved, cells_per_patch) / moved
         if self.config.region_filter:
             filtered, settled = filter_regions(outputs["map"], self.config.region_filter)
             outputs |= {"filtered_map": filtered, "filter_settled": settled.int()}

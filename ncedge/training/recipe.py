@@ -66,6 +66,8 @@ class RecipeModel:
         state = graph_state(list(self.products.values()))
         if light := self.geometry.light:  # an input, so that one engine serves any light
             state["product.light"] = torch.full_like(state["product.radius"], light)
+        if self.config.sharpen_map:
+            state["product.trained_limit"] = state["calibration.limit"].clone()
         return state
 
     def summary(self) -> ModelRecipe:
