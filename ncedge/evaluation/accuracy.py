@@ -1,14 +1,17 @@
 """How well a bundle sorts a labelled data set."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ncedge.errors import name_some
 from ncedge.evaluation.metrics import PixelTally, Ranking
 from ncedge.imaging.datasets import Sample
+from ncedge.imaging.masks import border
 from ncedge.progress import progress
 from ncedge.runtime.pipeline import Inspection, Pipeline
 from ncedge.runtime.result import Result
@@ -91,11 +94,19 @@ def _label(sample: Sample) -> str:
     return sample.defect or "good"
 
 
+def _doubt(mask: np.ndarray) -> str | None:
+    if not mask.any():
+        return "mark nothing, though their parts are defective"
+    if border(mask).mean() > 0.9 and mask.mean() > 0.5:
+        return "mark most of the image; the defect must be white and the rest black"
+    return None
+
+
 def measure(
     pipeline: Pipeline, samples: Sequence[Sample], watch: Callable[[Inspection], None] = lambda _: None
 ) -> Evaluation:
     """`watch` sees each inspection whole, since the evaluation keeps no heatmaps."""
-    outcomes, tally = [], PixelTally()
+    outcomes, tally, doubtful = [], PixelTally(), defaultdict(list)
     has_masks = any(sample.masks for sample in samples)
     for sample in progress(samples, "Evaluating"):
         watch(inspection := pipeline.inspect(sample.path))
@@ -106,5 +117,9 @@ def measure(
             mask = sample.mask(heatmap.shape)
             if mask is not None:
                 tally.add(heatmap, mask)
+                if sample.defect and (doubt := _doubt(mask)):
+                    doubtful[doubt].append(sample.masks[0])
         outcomes.append((sample, result.without_heatmap()))
+    for doubt, masks in doubtful.items():
+        log.warning("These masks %s: %s", doubt, name_some(masks, 3))
     return Evaluation(outcomes, tally.metrics())

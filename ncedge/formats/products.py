@@ -1,7 +1,7 @@
 """What models and bundles both say about a product and its frames."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -21,6 +21,14 @@ class Focus(Schema):
     input: tuple[int, int, int, int]  # pixels of the model's input
 
 
+class PixelFormat(Schema):
+    """What the training images were like, to notice a camera that is set otherwise."""
+
+    deep: bool  # false if they had 8 bits, so that nothing says how a 16-bit frame is scaled
+    fewest_bits: Offset  # that the brightest pixel of a 16-bit frame needs
+    colour: Literal["grey", "colour"] | None  # None if they differed
+
+
 class Geometry(Schema):
     """How a frame becomes the graph's input. Sizes are (width, height) in pixels."""
 
@@ -32,6 +40,7 @@ class Geometry(Schema):
     bit_depth: int = Field(16, ge=8, le=16)  # bits in use in 16-bit frames
     light: Length | None = None  # the mean grey level at which the encoders see every frame
     zoom: float = Field(1, ge=1)  # zoomed branches see the input as it is, and the others this many times smaller
+    pixel_format: PixelFormat | None = None
 
     @property
     def coarse(self) -> "Geometry":

@@ -1,7 +1,9 @@
 """Training and test images, from the folder layouts that data sets come in."""
 
 import csv
+import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,19 +11,22 @@ from pathlib import Path
 import numpy as np
 
 from ncedge.errors import NcedgeError
-from ncedge.imaging.decoding import read_mask
-from ncedge.imaging.folders import find_images, images_in
+from ncedge.imaging.annotations import Outlines
+from ncedge.imaging.folders import files_in, find_images, images_among
+from ncedge.imaging.labels import TRAINING, Matcher, is_label_folder, split_masks
+from ncedge.imaging.masks import read_mask
+
+log = logging.getLogger(__name__)
 
 _GOOD = ("good", "ok", "normal")
 _NOT_GOOD = re.compile(r"(bad|ng|nok|fail|scrap|reject|defect|anomal|abnormal|test)(s|ed|ive|y|ies|ous)?|ground_truth")
-_NOT_TEST = ("ground_truth", "train", "validation")
 
 
 @dataclass(frozen=True)
 class Sample:
     path: Path
     defect: str | None  # None for a good part
-    masks: tuple[Path, ...] = ()
+    masks: tuple[Path | Outlines, ...] = ()
 
     def mask(self, shape: tuple[int, ...]) -> np.ndarray | None:
         """(H, W) bool defect pixels of an image of this shape, or None if nobody marked them."""
@@ -29,7 +34,7 @@ class Sample:
             return None
         union = np.zeros(shape[:2], bool)
         for path in self.masks:
-            mask = read_mask(path)
+            mask = read_mask(path) if isinstance(path, Path) else path.pixels()
             if mask.shape != union.shape:
                 raise NcedgeError(f"{path} is {mask.shape[1]}×{mask.shape[0]}, but its image is {shape[1]}×{shape[0]}")
             union |= mask
@@ -46,26 +51,38 @@ def find_good_images(sources: Iterable[Path]) -> list[Path]:
             found += [sample.path for sample in visa_samples(source, "train") if not sample.defect]
             continue
         images = find_images([source])
-        roots = {path.parents[2] for path in images if path.parts[-3:-1] == ("train", "good")}
+        roots = {path.parents[2] for path in images if _role(path.parent) == ("train", "good")}
         if roots := {root for root in roots if root.is_relative_to(source)}:
-            wanted = [root / split / "good" for root in roots for split in ("train", "validation")]
+            above = {folder for path in images for folder in path.parents[:-2] if folder.parents[1] in roots}
+            wanted = [folder for folder in above if _role(folder) in (("train", "good"), ("validation", "good"))]
             images = [path for path in images if any(map(path.is_relative_to, wanted))]
         elif source.is_dir():
             _refuse_labelled(source, images)
-        found += images
+        found += split_masks(source, images)[0] if source.is_dir() else images
     return list({path.resolve(): path for path in found}.values())
 
 
+def _role(folder: Path) -> tuple[str, ...]:
+    return tuple(name.lower() for name in folder.parts[-2:])
+
+
 def find_defects(sources: Iterable[Path], good: Iterable[Path]) -> list[Path]:
-    """The images of bad parts that are named, each once. Good parts and masks among them are refused."""
+    """The images of bad parts that are named, each once. Good parts among them are refused, and masks left out."""
     found, good_files = {}, {path.resolve() for path in good}
     for source in sources:
-        for path in find_images([source]):
+        for path in _without_masks(source):
             folders = path.relative_to(source).parts[:-1]
-            if path.resolve() in good_files or any(name.lower() in (*_GOOD, "ground_truth") for name in folders):
-                raise NcedgeError(f"{path} seems to be a good part or a mask; give only bad parts as defects")
+            if path.resolve() in good_files or any(n.lower() in _GOOD or TRAINING.fullmatch(n) for n in folders):
+                raise NcedgeError(f"{path} seems to be a good part; give only bad parts as defects")
             found[path.resolve()] = path
     return list(found.values())
+
+
+def _without_masks(source: Path) -> list[Path]:
+    pictures = find_images([source])
+    if not (images := split_masks(source.parent, pictures)[0] if source.is_dir() else pictures):
+        raise NcedgeError(f"{source} holds only masks")
+    return images
 
 
 def _refuse_labelled(source: Path, images: list[Path]) -> None:
@@ -79,14 +96,16 @@ def _refuse_labelled(source: Path, images: list[Path]) -> None:
 
 
 def find_samples(root: Path) -> list[Sample]:
-    """The test images of one product: MVTec AD, LOCO, VisA, or plain good and bad folders."""
+    """The test images of one product: MVTec AD, LOCO, VisA, or plain good and bad folders, or annotated images."""
     if not root.is_dir():
         raise NcedgeError(f"{root}: no such folder")
     if (root / "split_csv").is_dir():
         raise NcedgeError(f"{root} holds all of VisA; name one product's folder in it")
     samples = visa_samples(root, "test") if is_visa(root) else _folder_samples(root)
     if not samples:
-        raise NcedgeError(f"{root} has no test images; expected test/good and test/<defect>, or good and bad")
+        raise NcedgeError(
+            f"{root} has no test images; expected test/good and test/<defect>, good and bad, or LabelMe or COCO files"
+        )
     return samples
 
 
@@ -95,7 +114,8 @@ def labelled_samples(images: Mapping[str, Iterable[Path]]) -> list[Sample]:
     samples = [
         Sample(path, None if label.lower() in _GOOD else label)
         for label, paths in images.items()
-        for path in find_images(paths)
+        for source in paths
+        for path in _without_masks(source)
     ]
     if not samples:
         raise NcedgeError("there are no test images")
@@ -103,29 +123,51 @@ def labelled_samples(images: Mapping[str, Iterable[Path]]) -> list[Sample]:
 
 
 def _folder_samples(root: Path) -> list[Sample]:
-    test = root / "test" if (root / "test").is_dir() else root
-    truth = (test.resolve().parent if test.resolve().name == "test" else root) / "ground_truth"
-    folders = [f for f in sorted(test.iterdir()) if f.is_dir() and f.name not in _NOT_TEST]
-    folders = [folder for folder in folders if not folder.name.startswith(".")]
-    if not any(folder.name.lower() in _GOOD for folder in folders):
-        return []
-    samples = []
-    for folder in folders:
-        defect = None if folder.name.lower() in _GOOD else folder.name
-        masks = _masks_by_stem(truth / defect) if defect else {}
-        for path in images_in(folder):
-            stem = path.relative_to(folder).with_suffix("")
-            samples.append(Sample(path, defect, masks.get(stem) or masks.get(Path(f"{stem}_mask"), ())))
-    return samples
+    test = next(
+        (folder for folder in sorted(root.iterdir()) if folder.name.lower() == "test" and folder.is_dir()), root
+    )
+    files = files_in(root)
+    if test is root and root.resolve().name.lower() == "test":  # its masks may lie beside it
+        beside = [root / ".." / each.name for each in root.resolve().parent.iterdir() if is_label_folder(each)]
+        files += [path for folder in sorted(beside) for path in files_in(folder)]
+    files = [path for path in files if not any(map(TRAINING.fullmatch, path.relative_to(root).parts[:-1]))]
+    images, masks = split_masks(root, images_among(files))
+    images = [path for path in images if path.is_relative_to(test) and ".." not in path.relative_to(root).parts]
+    kinds = _kinds_by_folder(test, images)
+    matcher = Matcher(root, kinds or images, {path for path, defect in kinds.items() if not defect})
+    marks = defaultdict[Path, tuple[Path | Outlines, ...]](tuple)
+    for image, outlines in matcher.outlines(path for path in files if path.suffix.lower() == ".json"):
+        marks[image] += (outlines.without(_GOOD),)
+    if not kinds and marks:
+        kinds = {path: _first_label(marks[path]) for path in images}
+        log.info("Taking the %d images without a marked defect as good", list(kinds.values()).count(None))
+    for image, mask in matcher.masks(masks) if kinds else ():
+        marks[image] += (mask,)
+    return [Sample(path, defect, marks[path] if defect else ()) for path, defect in kinds.items()]
 
 
-def _masks_by_stem(folder: Path) -> dict[Path, tuple[Path, ...]]:
-    """Each mask under its own name and under its folder's, since LOCO has a folder of masks per image."""
-    masks: dict[Path, tuple[Path, ...]] = {}
-    for path in images_in(folder) if folder.is_dir() else []:
-        for stem in (path.relative_to(folder).with_suffix(""), path.parent.relative_to(folder)):
-            masks[stem] = (*masks.get(stem, ()), path)
-    return masks
+def _kinds_by_folder(test: Path, images: list[Path]) -> dict[Path, str | None]:
+    """Each image's defect, from the folders that lie beside the good one. Empty if there is no good one."""
+    places = {path: path.relative_to(test).parts[:-1] for path in images}
+    for wrapper in ((), ("images",)):
+        depth = len(wrapper)
+        names = {
+            path: parts[depth]
+            for path, parts in places.items()
+            if parts[depth:] and tuple(name.lower() for name in parts[:depth]) == wrapper
+        }
+        if any(name.lower() in _GOOD for name in names.values()):
+            return {
+                path: None if names[path].lower() in _GOOD else names[path]
+                for path in sorted(names, key=names.__getitem__)
+            }
+    return {}
+
+
+def _first_label(marks: Iterable[Path | Outlines]) -> str | None:
+    return next(
+        (shape.label or "defect" for each in marks if isinstance(each, Outlines) for shape in each.shapes), None
+    )
 
 
 def _visa_split(product: Path) -> Path:

@@ -1,19 +1,15 @@
 """Turning image files into pixels, and back."""
 
-import io
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
-from ncedge.errors import ImageError, NcedgeError
+from ncedge.errors import ImageError
 from ncedge.formats.storage import write_whole
+from ncedge.imaging.headers import MAX_PIXELS, TOO_LARGE, format_of, read_header
 
-MAX_PIXELS = 100_000_000
 MAX_FILE_BYTES = 1 << 30
-_FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
-_TOO_LARGE = f"the image has more than {MAX_PIXELS // 1_000_000} megapixels"
 
 
 def read_bytes(path: Path) -> bytes:
@@ -31,29 +27,35 @@ def read_image(path: Path) -> np.ndarray:
 
 def suffix_of(data: bytes) -> str:
     """The file suffix that fits an image's bytes."""
-    kind = str(Image.open(io.BytesIO(data), formats=_FORMATS).format).lower()
-    return ".jpg" if kind in ("jpeg", "mpo") else f".{kind}"
+    kind = format_of(data).lower()
+    return ".jpg" if kind == "jpeg" else f".{kind}"
 
 
 def decode_image(data: bytes) -> np.ndarray:
-    """Grey (H, W) or BGR (H, W, 3) pixels at the file's bit depth, with EXIF rotation applied."""
-    if not data:
-        raise ImageError("the file is empty")
-    try:  # OpenCV cannot tell an image's size before it has decoded all of it
-        width, height = Image.open(io.BytesIO(data), formats=_FORMATS).size
-    except Image.DecompressionBombError:
-        raise ImageError(_TOO_LARGE) from None
-    except Exception:
-        raise ImageError(f"the file is damaged or not an image ({', '.join(_FORMATS)})") from None
-    if width * height > MAX_PIXELS:
-        raise ImageError(_TOO_LARGE)
-    try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
-    except cv2.error:
-        pixels = None
-    if pixels is None:
-        raise ImageError("the file is truncated or damaged")
+    """Grey (H, W) or BGR (H, W, 3) pixels, uint8 or uint16, with EXIF rotation applied."""
+    pixels = decode_values(data)
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise ImageError(f"unsupported format: {pixels.dtype} pixels have no fixed white; use unsigned 8 or 16 bits")
     return pixels
+
+
+def decode_values(data: bytes) -> np.ndarray:
+    """As `decode_image`, but of whatever number type the file has."""
+    header = read_header(data)  # OpenCV tells neither an image's size before decoding it, nor why it fails
+    flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_IGNORE_ORIENTATION if header.orientation else 0)
+    try:
+        _, pages = cv2.imdecodemulti(np.frombuffer(data, np.uint8), flags, None, (header.page, header.page + 1))
+    except cv2.error:
+        pages = ()
+    if not pages:
+        raise ImageError(header.failure)
+    return _upright(pages[0], header.orientation)
+
+
+def _upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
+    turned = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    down, across = (-1 if orientation in mirrored else 1 for mirrored in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return np.ascontiguousarray(turned[::down, ::across])
 
 
 def check_pixels(pixels: np.ndarray) -> None:
@@ -66,17 +68,7 @@ def check_pixels(pixels: np.ndarray) -> None:
             f"got {pixels.dtype} of shape {pixels.shape}"
         )
     if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-        raise ImageError(_TOO_LARGE)
-
-
-def read_mask(path: Path) -> np.ndarray:
-    """(H, W) bool, true where the file is not black."""
-    try:
-        pixels = np.atleast_3d(read_image(path)).max(axis=2)
-    except ImageError as error:
-        raise NcedgeError(f"{path}: {error}") from None
-    # JPEG leaves faint noise around every edge.
-    return pixels > (pixels.max() // 2 if path.suffix.lower() in (".jpg", ".jpeg") else 0)
+        raise ImageError(TOO_LARGE)
 
 
 def encode_image(pixels: np.ndarray, suffix: str) -> bytes:

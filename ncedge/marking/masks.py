@@ -8,13 +8,13 @@ from typing import Annotated
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 from PIL.PngImagePlugin import PngInfo
 from pydantic import Field, TypeAdapter, ValidationError
 
 from ncedge.formats.products import Box, Offset
 from ncedge.formats.storage import Schema
-from ncedge.imaging.decoding import read_mask
+from ncedge.imaging.masks import read_mask
 
 _OUTLINES = "ncedge.areas"  # the key of a PNG text chunk
 
@@ -59,7 +59,7 @@ def outlines_in(path: Path) -> tuple[Area, ...]:
     try:
         with Image.open(path) as image:
             return _AREAS.validate_json(image.info.get(_OUTLINES, "[]"))
-    except ValidationError:
+    except (UnidentifiedImageError, ValidationError):
         return ()
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from ncedge.errors import ImageError, NcedgeError, UsageError, describe, plain_errors
 from ncedge.imaging.decoding import decode_image, read_image
 from ncedge.imaging.overlays import LONGEST, overlay, with_banner
+from ncedge.imaging.pixel_formats import mismatch
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.runtime.backends.base import Backend, Tensors
 from ncedge.runtime.backends.choice import open_backends
@@ -37,6 +38,7 @@ class Prepared:
     frame: np.ndarray | None = None  # the input of the first of them
     fault: str = "not inspected"
     stages_ms: dict[str, float] = field(default_factory=dict)
+    misfit: str | None = None  # why the likeliest recipe of all cannot take its depth or colour mode
 
 
 @dataclass(frozen=True)
@@ -96,11 +98,14 @@ class Pipeline:
             with _timed(stages_ms, "decode"):
                 pixels = _pixels(image)
             with _timed(stages_ms, "preprocess"):
-                order = rank_recipes(pixels, recipes)
+                misfits = {index: mismatch(pixels, recipes[index].geometry) for index in rank_recipes(pixels, recipes)}
+                misfit = next(iter(misfits.values()))
+                if not (order := tuple(index for index, problem in misfits.items() if not problem)):
+                    raise ImageError(misfit)
                 frame = preprocess(pixels, recipes[order[0]].geometry)
         except Exception as error:
             return Prepared(source, fault=describe(error), stages_ms=stages_ms)
-        return Prepared(source, pixels, order, frame, stages_ms=stages_ms)
+        return Prepared(source, pixels, order, frame, stages_ms=stages_ms, misfit=misfit)
 
     def finish(self, images: Sequence[Prepared]) -> list[Inspection]:
         """The model and the stages after it, in as few runs as the batch size allows."""
@@ -152,6 +157,8 @@ class Pipeline:
             (latest,) = self._run(
                 recipe, [Prepared(image.source, image.pixels, (recipe,), frame, stages_ms=latest.stages_ms)]
             )
+        if image.misfit and latest.findings and latest.findings.unknown:
+            return _error(image, image.misfit)
         if latest is not first and latest.findings and latest.findings.unknown:
             return replace(
                 first, result=replace(first.result, latency_ms=latest.result.latency_ms), stages_ms=latest.stages_ms

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ncedge.imaging.folders import is_image_name
+from ncedge.imaging.folders import is_image_name, is_system_folder
 
 _REMEMBERED = 1000  # files that are not, or not yet, images to read
 
@@ -31,7 +31,7 @@ def walk(folder: Path, skip: Path | None, entering: Callable[[Path], None]) -> I
         with suppress(FileNotFoundError):
             if not entry.is_dir():
                 yield entry.path, entry.stat()
-            elif not entry.name.startswith("."):
+            elif not is_system_folder(entry.name):
                 yield from walk(Path(entry.path), skip, entering)
 
 

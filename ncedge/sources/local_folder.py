@@ -9,6 +9,7 @@ from pathlib import Path
 
 from inotify_simple import Event, INotify, flags
 
+from ncedge.imaging.folders import is_system_folder
 from ncedge.sources.arrivals import Arrival, Arrivals, walk
 from ncedge.sources.base import UNKNOWN
 
@@ -92,7 +93,7 @@ class LocalArrivals(Arrivals):
                 del self._folders[watch]
                 with suppress(OSError):  # it is gone already
                     self._notices.rm_watch(watch)
-        elif event.mask & (flags.CREATE | flags.MOVED_TO) and not folder.name.startswith("."):
+        elif event.mask & (flags.CREATE | flags.MOVED_TO) and not is_system_folder(folder.name):
             with suppress(FileNotFoundError):
                 for path, _ in walk(folder, self._skip, self._watch):
                     self.note(Path(path), since)

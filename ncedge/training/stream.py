@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ncedge.calibration.limits import doubtful
 from ncedge.imaging.decoding import read_image
+from ncedge.imaging.pixel_formats import admitting
 from ncedge.models.tensors import Tensors, concatenate, scope
 from ncedge.training.encoding import Encoded, encode_files, encode_pixels, pool_size
 from ncedge.training.lessons import teach_defects
@@ -49,6 +50,7 @@ class Stream:
         product, rows = self.recipe.products[name], []
         for serial, image in enumerate(images, start=product.images):
             self._paths[name][serial] = image.path
+            self.recipe.geometry = admitting(self.recipe.geometry, image.tensors["frame"][0].cpu().numpy())
             fair = name not in self._former_products or not self._was_rejected(image)
             poses = [image, *self._turned(image)]
             if poses[1:]:

@@ -1,5 +1,6 @@
 """Choosing a model's geometry from a look at some of its images."""
 
+import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +10,13 @@ import numpy as np
 
 from ncedge.errors import ImageError, NcedgeError, UsageError
 from ncedge.formats.products import Focus, Geometry
-from ncedge.imaging.decoding import check_pixels, read_image, read_mask
+from ncedge.imaging.decoding import check_pixels, read_image
+from ncedge.imaging.masks import read_mask
+from ncedge.imaging.pixel_formats import pixel_format
 from ncedge.imaging.preprocessing import crop, resize, to_input_image, viewport
 from ncedge.training.config import Config
+
+log = logging.getLogger(__name__)
 
 _LOOKS = 32
 _MIN_SIDE = 4  # patches
@@ -24,11 +29,11 @@ _WORTHWHILE = 0.75  # the part's box must cover less of the frame than this
 
 
 class Survey:
-    """The typical size and the bit depth of a training set, from images spread evenly over it."""
+    """The typical size, bit depth and colour mode of a training set, from images spread evenly over it."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        shapes, brightest, problem = [], 0, ""
-        self._thumbnails, self._deep = [], []
+        shapes, problem = [], ""
+        self._pictures, self._deep, self._brightest = [], [], []
         step = max(1, len(paths) // _LOOKS)
         for path in (path for offset in range(step) for path in paths[offset::step]):
             try:
@@ -37,15 +42,17 @@ class Survey:
                 problem = problem or f"{path}: {error}"
                 continue
             shapes.append(pixels.shape[:2])
-            self._thumbnails.append(np.atleast_3d(resize(pixels, (_THUMBNAIL, _THUMBNAIL))).mean(2, np.float32))
+            self._pictures.append(np.atleast_3d(resize(pixels, (_THUMBNAIL, _THUMBNAIL))))
             self._deep.append(pixels.dtype == np.uint16)
             if self._deep[-1]:
-                brightest = max(brightest, int(pixels.max()))
+                self._brightest.append(int(pixels.max()))
             if len(shapes) == _LOOKS:
                 break
         if not shapes:
             raise NcedgeError(f"no image can be read; {problem}")
         self.shape = sorted(shapes, key=lambda shape: shape[1] / shape[0])[len(shapes) // 2]
+        self._thumbnails = [picture.mean(2, np.float32) for picture in self._pictures]
+        brightest = max(self._brightest, default=0)
         self.bit_depth = next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits) if brightest else 16
 
     def geometry(self, config: Config, patch: int) -> Geometry:
@@ -82,7 +89,8 @@ class Survey:
             zoom = round(patch * min(config.zoom, max(_LEAST_ZOOM, round(2 * available) / 2))) / patch
         patch = round(patch * zoom)
         sizes = {"size": (patch * grid[0], patch * grid[1]), "tile": (patch * tile[0], patch * tile[1])}
-        light = self._light(config.bit_depth or self.bit_depth) if config.level_light else None
+        bit_depth, known_depth = config.bit_depth or self.bit_depth, config.bit_depth or self._brightest
+        light = self._light(bit_depth) if config.level_light else None
         focus = None
         if cuts is not None:
             inner = np.rint(spans[:, :2] / spans[:, 2:] * np.array(sizes["size"])[:, None])
@@ -94,7 +102,8 @@ class Survey:
                 "zoom": zoom,
                 "light": light,
                 "focus": focus,
-                "bit_depth": config.bit_depth or self.bit_depth,
+                "bit_depth": bit_depth,
+                "pixel_format": pixel_format(self._brightest, bit_depth if known_depth else None, self._pictures),
             }
         )
 
@@ -123,6 +132,9 @@ class Survey:
         ignored = to_input_image(crop(full, geometry), geometry) > 0
         if ignored.all():
             raise UsageError(f"{mask} ignores everything; paint what to ignore white and the rest black")
+        if not pixels.any():
+            raise UsageError(f"{mask} ignores nothing; paint what to ignore white and the rest black")
+        log.info("%s hides %.0f%% of the frame", mask, 100 * pixels.mean())
         return ignored
 
 

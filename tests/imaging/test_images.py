@@ -17,8 +17,9 @@ from PIL import Image
 from ncedge.errors import ImageError
 from ncedge.formats.products import Focus, Geometry
 from ncedge.imaging.anomaly_map import AnomalyMap
-from ncedge.imaging.decoding import read_image, read_mask
+from ncedge.imaging.decoding import read_image
 from ncedge.imaging.folders import images_in
+from ncedge.imaging.masks import read_mask
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.runtime.regions import find_regions
 from ncedge.training.config_files import load_config

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ncedge.imaging.decoding import read_image, read_mask
+from ncedge.imaging.decoding import read_image
+from ncedge.imaging.masks import read_mask
 from ncedge.training.config_files import load_config
 from tests.peers import HOSTILE, free_port
 

@@ -1,0 +1,146 @@
+"""What an image file says about itself, and whether it can be judged. No pixel is decoded here."""
+
+import io
+import logging
+import re
+import struct
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from PIL import ExifTags, Image
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
+
+from ncedge.errors import ImageError
+
+MAX_PIXELS = 100_000_000
+TOO_LARGE = f"the image has more than {MAX_PIXELS // 1_000_000} megapixels"
+DAMAGED = "the file is truncated or damaged"
+
+_FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
+_NAMED_FORMATS = ("AVIF", "GIF", "JPEG2000", "PSD", "QOI")  # others whose signature leaves no doubt
+_MOST_PREVIEWS = 32
+_USUAL_COMPRESSIONS = ("NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "JPEG")
+_GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+
+logging.getLogger("tifffile").addFilter(lambda _: False)  # its complaints come back as one error
+
+
+@dataclass(frozen=True)
+class Header:
+    kind: str  # one of _FORMATS
+    size: tuple[int, int]  # width, height
+    page: int = 0  # where the picture lies among the file's thumbnails
+    orientation: int | None = None  # the EXIF value, where the decoder cannot be trusted to find it
+    failure: str = DAMAGED  # what it means if the decoder gives up
+
+
+def read_header(data: bytes) -> Header:
+    """Raises `ImageError` unless the file holds one picture, of a supported format and size."""
+    if not data:
+        raise ImageError("the file is empty")
+    kind = format_of(data)
+    try:
+        header = _tiff_header(data) if kind == "TIFF" else _other_header(data, kind)
+    except ImageError:
+        raise
+    except Image.DecompressionBombError:
+        raise ImageError(TOO_LARGE) from None
+    except Exception as error:  # a parser may fail in any way on damaged bytes
+        raise ImageError(DAMAGED) from error
+    if header.size[0] * header.size[1] > MAX_PIXELS:
+        raise ImageError(TOO_LARGE)
+    return header
+
+
+def format_of(data: bytes) -> str:
+    """The format that a file's first bytes announce."""
+    Image.init()
+    signatures = ((kind, Image.OPEN[kind][1]) for kind in _FORMATS + _NAMED_FORMATS if kind in Image.OPEN)
+    kind = next((kind for kind, fits in signatures if fits and fits(data[:16].ljust(16))), None)
+    if kind not in _FORMATS:
+        problem = f"unsupported format: {kind}" if kind else "the file is not an image, or its format is unsupported"
+        raise ImageError(f"{problem}; use {', '.join(_FORMATS)}")
+    return kind
+
+
+def _several() -> ImageError:
+    return ImageError("the file holds several pictures; save each as a file of its own")
+
+
+def _other_header(data: bytes, kind: str) -> Header:
+    image = Image.open(io.BytesIO(data), formats=[kind])
+    if kind == "JPEG":
+        if _holds_second_jpeg(data, image):
+            raise _several()
+    elif getattr(image, "n_frames", 1) > 1 or (kind == "PPM" and _holds_second_ppm(data, image)):
+        raise _several()
+    if kind != "WEBP":
+        return Header(kind, image.size)
+    exif = Image.Exif()
+    with suppress(SyntaxError, struct.error):  # the picture is of use without it
+        exif.load(image.info.get("exif", b""))
+    return Header(kind, image.size, orientation=exif.get(ExifTags.Base.Orientation))
+
+
+def _holds_second_jpeg(data: bytes, first: Image.Image) -> bool:
+    """Thumbnails and phones' gain maps are JPEG files inside the file too, but smaller or grey."""
+    for start in islice(re.finditer(b"\xff\xd8\xff", data), 1, _MOST_PREVIEWS):
+        with suppress(OSError, ValueError):  # these bytes may also occur by chance
+            other = Image.open(io.BytesIO(data[start.start() :]), formats=["JPEG"])
+            if other.mode == first.mode and other.width * other.height >= first.width * first.height:
+                return True
+    return False
+
+
+def _holds_second_ppm(data: bytes, first: Image.Image) -> bool:
+    """A binary PPM or PGM file may go on with another after its last pixel."""
+    samples, start = first.width * first.height * len(first.getbands()), first.tile[0][2]  # type: ignore[attr-defined]
+    if not data.startswith((b"P5", b"P6")):
+        return False
+    end = start + samples * (2 if int(data[:start].split()[-1]) > 255 else 1)
+    return bool(re.match(rb"\s*P[1-6]\s", data[end : end + 16]))
+
+
+def _tiff_header(data: bytes) -> Header:
+    with TiffFile(io.BytesIO(data)) as file:
+        pages = [page.aspage() for page in islice(file.pages, _MOST_PREVIEWS + 1)]
+        nested = [each.aspage() for page in pages for each in islice(page.pages or (), _MOST_PREVIEWS)]
+        pictures = [page for page in pages + nested if not (page.is_reduced or page.is_mask)] or pages
+        page, stacked = pictures[0], (file.imagej_metadata or {}).get("images", 1)
+        if len(pictures) > 1 or len(pages) > _MOST_PREVIEWS or page.imagedepth > 1 or stacked > 1:
+            raise _several()
+        link = file.pages.next_page_offset or 0  # of the last page that is there; 0 unless a further one is missing
+        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
+        if any(data[link : link + file.tiff.offsetsize]) or max(ends) > len(data):
+            raise ImageError(DAMAGED)
+    if misread := "a picture nested under its thumbnail" if page in nested else _misread(page):
+        raise ImageError(_unsupported(misread))
+    rare = _rare(page)
+    size = (page.imagewidth, page.imagelength)
+    return Header("TIFF", size, pages.index(page), failure=_unsupported(rare) if rare else DAMAGED)
+
+
+def _misread(page: TiffPage) -> str | None:
+    """What the decoder would turn into wrong pixels without complaint."""
+    if page.photometric in _GREY and page.samplesperpixel > (1 if page.bitspersample > 8 else 2):
+        return f"{page.samplesperpixel} channels that are not RGB"
+    if page.bitspersample > 8 and page.samplesperpixel > 1 and page.planarconfig == PLANARCONFIG.SEPARATE:
+        return f"{page.bitspersample}-bit colours in separate planes"
+    if page.bitspersample > 8 and page.photometric not in (*_GREY, PHOTOMETRIC.RGB):
+        return f"{page.bitspersample}-bit colours that are not RGB"
+    return None
+
+
+def _rare(page: TiffPage) -> str | None:
+    """What only some builds of the decoder can read."""
+    compression = page.compression.name if isinstance(page.compression, COMPRESSION) else "an unknown"
+    if compression not in _USUAL_COMPRESSIONS:
+        return f"{compression} compression"
+    if page.bitspersample not in (8, 16):
+        return f"{page.bitspersample} bits a sample"
+    return None if page.photometric in (*_GREY, PHOTOMETRIC.RGB) else "colours that are not RGB"
+
+
+def _unsupported(feature: str) -> str:
+    return f"unsupported format: TIFF with {feature}; save it as PNG, or as a plain 8- or 16-bit TIFF"
