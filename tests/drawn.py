@@ -20,3 +20,10 @@ def paint(pixels, x, y, seed=0):
     confetti = 255 * np.random.default_rng(seed).integers(0, 2, (7, 7, 3), np.uint8)
     pixels[y : y + 70, x : x + 70] = confetti.repeat(10, 0).repeat(10, 1)
     return pixels
+
+
+def draw_part(seed=0):
+    """A (96, 128, 3) BGR picture with a camera's noise, for tests that need no model."""
+    pixels = np.full((96, 128, 3), (40, 34, 30), float)
+    pixels[20:76, 24:104], pixels[30:44, 36:56] = (170, 190, 215), (30, 60, 220)
+    return (pixels + np.random.default_rng(seed).normal(0, 4, pixels.shape)).clip(0, 255).astype(np.uint8)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -135,7 +136,10 @@ class _Coco(BaseModel):
 def read_outlines(path: Path) -> list[Outlines]:
     """The outlines of each image that a JSON file describes. Empty if it is neither LabelMe's nor COCO's."""
     try:
-        document: Any = json.loads(read_bytes(path))
+        data = read_bytes(path)
+        if not re.search(rb'"(shapes|annotations)"', data.replace(b"\0", b"")):  # in UTF-16 too
+            return []
+        document: Any = json.loads(data)
         keys = document.keys() if isinstance(document, dict) else set()
         if "shapes" in keys:
             labelled = _LabelMe.model_validate(document)

@@ -103,9 +103,8 @@ def find_samples(root: Path) -> list[Sample]:
         raise NcedgeError(f"{root} holds all of VisA; name one product's folder in it")
     samples = visa_samples(root, "test") if is_visa(root) else _folder_samples(root)
     if not samples:
-        raise NcedgeError(
-            f"{root} has no test images; expected test/good and test/<defect>, good and bad, or LabelMe or COCO files"
-        )
+        layouts = "test/good and test/<defect>, good and bad, or images with LabelMe or COCO files"
+        raise NcedgeError(f"{root} has no test images; expected {layouts}")
     return samples
 
 
@@ -123,14 +122,8 @@ def labelled_samples(images: Mapping[str, Iterable[Path]]) -> list[Sample]:
 
 
 def _folder_samples(root: Path) -> list[Sample]:
-    test = next(
-        (folder for folder in sorted(root.iterdir()) if folder.name.lower() == "test" and folder.is_dir()), root
-    )
-    files = files_in(root)
-    if test is root and root.resolve().name.lower() == "test":  # its masks may lie beside it
-        beside = [root / ".." / each.name for each in root.resolve().parent.iterdir() if is_label_folder(each)]
-        files += [path for folder in sorted(beside) for path in files_in(folder)]
-    files = [path for path in files if not any(map(TRAINING.fullmatch, path.relative_to(root).parts[:-1]))]
+    test = next((each for each in sorted(root.iterdir()) if each.name.lower() == "test" and each.is_dir()), root)
+    files = _test_files(root)
     images, masks = split_masks(root, images_among(files))
     images = [path for path in images if path.is_relative_to(test) and ".." not in path.relative_to(root).parts]
     kinds = _kinds_by_folder(test, images)
@@ -146,28 +139,33 @@ def _folder_samples(root: Path) -> list[Sample]:
     return [Sample(path, defect, marks[path] if defect else ()) for path, defect in kinds.items()]
 
 
+def _test_files(root: Path) -> list[Path]:
+    """Without training folders, and without the copies and previews that LabelMe exports into `<name>_json`."""
+    files = files_in(root)
+    if root.resolve().name.lower() == "test":  # its masks may lie beside it
+        beside = sorted(root / ".." / each.name for each in root.resolve().parent.iterdir() if is_label_folder(each))
+        files += [path for folder in beside for path in files_in(folder)]
+    return [
+        path
+        for path in files
+        if not any(map(TRAINING.fullmatch, path.relative_to(root).parts[:-1]))
+        and not (path.parent.name.endswith("_json") and path.stem in ("img", "label", "label_viz"))
+    ]
+
+
 def _kinds_by_folder(test: Path, images: list[Path]) -> dict[Path, str | None]:
     """Each image's defect, from the folders that lie beside the good one. Empty if there is no good one."""
-    places = {path: path.relative_to(test).parts[:-1] for path in images}
-    for wrapper in ((), ("images",)):
-        depth = len(wrapper)
-        names = {
-            path: parts[depth]
-            for path, parts in places.items()
-            if parts[depth:] and tuple(name.lower() for name in parts[:depth]) == wrapper
-        }
+    for parent in (test, *(each for each in test.iterdir() if each.name.lower() == "images")):
+        names = {path: path.relative_to(parent).parts[0] for path in images if parent in path.parent.parents}
         if any(name.lower() in _GOOD for name in names.values()):
-            return {
-                path: None if names[path].lower() in _GOOD else names[path]
-                for path in sorted(names, key=names.__getitem__)
-            }
+            ordered = sorted(names.items(), key=lambda pair: pair[1])
+            return {path: None if name.lower() in _GOOD else name for path, name in ordered}
     return {}
 
 
 def _first_label(marks: Iterable[Path | Outlines]) -> str | None:
-    return next(
-        (shape.label or "defect" for each in marks if isinstance(each, Outlines) for shape in each.shapes), None
-    )
+    shapes = [shape for each in marks if isinstance(each, Outlines) for shape in each.shapes]
+    return (shapes[0].label or "defect") if shapes else None
 
 
 def _visa_split(product: Path) -> Path:

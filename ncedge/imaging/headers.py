@@ -20,7 +20,7 @@ DAMAGED = "the file is truncated or damaged"
 _FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 _NAMED_FORMATS = ("AVIF", "GIF", "JPEG2000", "PSD", "QOI")  # others whose signature leaves no doubt
 _MOST_PREVIEWS = 32
-_USUAL_COMPRESSIONS = ("NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "JPEG")
+_COMPRESSIONS = re.compile(r"NONE|LZW|(ADOBE_)?DEFLATE|PACKBITS|O?JPEG|CCITT.*")
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 
 logging.getLogger("tifffile").addFilter(lambda _: False)  # its complaints come back as one error
@@ -122,7 +122,10 @@ def _tiff_header(data: bytes) -> Header:
 
 
 def _misread(page: TiffPage) -> str | None:
-    """What the decoder would turn into wrong pixels without complaint."""
+    """What the decoder may turn into wrong pixels without complaint."""
+    compression = page.compression.name if isinstance(page.compression, COMPRESSION) else "an unknown"
+    if not _COMPRESSIONS.fullmatch(compression):
+        return f"{compression} compression"
     if page.photometric in _GREY and page.samplesperpixel > (1 if page.bitspersample > 8 else 2):
         return f"{page.samplesperpixel} channels that are not RGB"
     if page.bitspersample > 8 and page.samplesperpixel > 1 and page.planarconfig == PLANARCONFIG.SEPARATE:
@@ -133,10 +136,7 @@ def _misread(page: TiffPage) -> str | None:
 
 
 def _rare(page: TiffPage) -> str | None:
-    """What only some builds of the decoder can read."""
-    compression = page.compression.name if isinstance(page.compression, COMPRESSION) else "an unknown"
-    if compression not in _USUAL_COMPRESSIONS:
-        return f"{compression} compression"
+    """What the decoder reads only in some forms."""
     if page.bitspersample not in (8, 16):
         return f"{page.bitspersample} bits a sample"
     return None if page.photometric in (*_GREY, PHOTOMETRIC.RGB) else "colours that are not RGB"

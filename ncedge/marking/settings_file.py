@@ -15,7 +15,7 @@ from ncedge.branches.counting.settings import Concept, CountSettings
 from ncedge.errors import UsageError
 from ncedge.formats.products import Box
 from ncedge.formats.storage import Schema, write_whole
-from ncedge.formats.yaml_files import read_yaml
+from ncedge.formats.yaml_files import check_case, read_text, read_yaml
 from ncedge.marking.masks import Area, Mask, outlines_in
 from ncedge.models.settings import Location
 from ncedge.training.config_files import PRESETS
@@ -92,11 +92,11 @@ class SettingsFile:
         """Write the fields that `changes` was given. The file's other keys and its comments stay."""
         given, stored, yaml = changes.model_fields_set, self._stored(), YAML()
         yaml.preserve_quotes, yaml.width = True, 4096
-        text = self.path.read_bytes() if self.path.exists() else b""
+        text = read_text(self.path) if self.path.exists() else ""
         settings, output = yaml.load(text), io.BytesIO()
         if settings is None:  # the file holds comments at most
             settings = {}
-            output.write(text and text.rstrip() + b"\n")
+            output.write((text and text.rstrip() + "\n").encode())
         if "concepts" in given:
             self._set_concepts(settings, changes.concepts, stored)
         values: dict[str, Any] = {}
@@ -114,7 +114,11 @@ class SettingsFile:
         write_whole(self.path.resolve(), output.getvalue())
 
     def _stored(self) -> _Stored:
-        return checked(_Stored, read_yaml(self.path) if self.path.exists() else {}, f"{self.path}: ")
+        typed, origin = read_yaml(self.path) if self.path.exists() else {}, f"{self.path}: "
+        stored, branches = checked(_Stored, typed, origin), typed.get("branches") or {}
+        for section, schema in ((typed, _Stored), (branches, _Branches), (branches.get("count"), _Counted)):
+            check_case(section, schema.model_fields, origin)
+        return stored
 
     def _set_concepts(self, settings: dict[str, Any], concepts: tuple[Concept, ...], stored: _Stored) -> None:
         branches = settings["branches"] = settings.get("branches") or {}

@@ -13,7 +13,7 @@ from ncedge.calibration.limits import Fusion
 from ncedge.errors import UsageError, check_choice
 from ncedge.formats.products import RegionFilter
 from ncedge.formats.storage import Schema
-from ncedge.formats.yaml_files import read_yaml
+from ncedge.formats.yaml_files import check_case, read_yaml
 from ncedge.training.config import Config
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
@@ -31,7 +31,10 @@ def load_config(
     check_choice("preset", preset, PRESETS)
     settings = read_yaml(PRESETS[preset])
     if file:
-        settings = _overlay(settings, _with_fine_encoder(read_yaml(file), settings))
+        typed = read_yaml(file)
+        check_case(typed.get("encoders"), settings["encoders"], f"{file}: encoders.")
+        check_case(typed.get("branches"), [*settings["branches"], "count"], f"{file}: branches.")
+        settings = _overlay(settings, _with_fine_encoder(typed, settings))
         settings = _anchor_paths(validate_config(settings, f"{file}: "), file.parent)
     if backbone:
         settings["encoders"][next(iter(settings["encoders"]))] = backbone
@@ -86,6 +89,9 @@ def validate_config(settings: dict[str, Any], origin: str) -> Config:
         table = KINDS[settings["branches"][keys[1]]["kind"]] if keys[0] == "branches" else sections.get(keys[0], Config)
         nearest = difflib.get_close_matches(keys[-1].lower(), table.model_fields, 1, 0)
         message = f"unknown key; the nearest is {nearest[0]!r}"
+    elif keys[:1] == ["branches"] and "`kind`" in message and isinstance(branch := problem["input"], dict):
+        check_case(branch, ["kind"], f"{origin}{'.'.join(keys)}.")
+        message += f", not {branch['kind']!r}" if branch.get("kind") else ""
     elif isinstance(problem["input"], (str, int, float)):
         message += f", not {problem['input']!r}"
     raise UsageError(f"{origin}{'.'.join(keys)}{': ' if keys else ''}{message}")

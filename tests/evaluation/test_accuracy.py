@@ -82,6 +82,20 @@ def test_every_layout_gives_the_same_metrics(layout, plate, pipeline, tmp_path):
     assert {**found, "defects": None} == {**expected, "defects": None}
 
 
+@pytest.mark.parametrize(("inverted", "warning"), [(True, "mark most of the image"), (False, "mark nothing")])
+def test_a_mask_that_cannot_be_meant_is_named(pipeline, good_image, bad_image, tmp_path, caplog, inverted, warning):
+    mask = np.full((384, 512), 255 * inverted, np.uint8)
+    mask[170:240, 220:290] = 0
+    for name, pixels in (
+        ("good", cv2.imread(str(good_image))),
+        ("bad", cv2.imread(str(bad_image))),
+        ("mask/bad", mask),
+    ):
+        put(tmp_path / name / "1.png", pixels)
+    assert measure(pipeline, find_samples(tmp_path)).summary()["defective"] == 1
+    assert warning in caplog.text and "mask/bad/1.png" in caplog.text
+
+
 def test_plain_folders_and_errors_are_counted(ncedge, bundle, plate, tmp_path):
     shutil.copytree(plate / "train/good", tmp_path / "set/Good")
     shutil.copytree(plate / "test/paint", tmp_path / "set/bad")

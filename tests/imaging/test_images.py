@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from ncedge import Inspector
 from ncedge.errors import ImageError
 from ncedge.formats.products import Focus, Geometry
 from ncedge.imaging.anomaly_map import AnomalyMap
@@ -35,6 +37,14 @@ FORMATS = [
 ]
 
 
+@pytest.fixture(scope="module")
+def any_colour(workshop):
+    """An earlier release's bundle, which does not know that it learned colour images."""
+    stored = shutil.copytree(Path(__file__).parents[1] / "releases/format-1/bundle", workshop / "any-colour")
+    with Inspector(stored, "cpu") as opened:
+        yield opened
+
+
 def saved(picture, kind, **options):
     picture.save(buffer := io.BytesIO(), kind, **options)
     return buffer.getvalue()
@@ -42,9 +52,10 @@ def saved(picture, kind, **options):
 
 @pytest.mark.parametrize(("kind", "options"), FORMATS)
 @pytest.mark.parametrize("base", ["P", "L"])
-def test_one_picture_scores_the_same_in_every_format_and_mode(inspector, bad_image, kind, options, base):
-    picture = Image.open(bad_image).convert(base)
+def test_one_picture_scores_the_same_in_every_format_and_mode(inspector, any_colour, bad_image, kind, options, base):
+    picture, inspector = Image.open(bad_image).convert(base), any_colour if base == "L" else inspector
     expected = inspector.inspect(np.array(picture.convert("RGB"))[..., ::-1]).score
+    assert expected is not None
     for mode in ("RGB", "RGBA", base) if kind != "ppm" else ("RGB", "L")[: 1 + (base == "L")]:
         assert inspector.inspect(saved(picture.convert(mode), kind, **options)).score == expected
 

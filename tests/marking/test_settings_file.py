@@ -115,3 +115,18 @@ def test_only_this_machines_own_page_is_served(file, good_image):
         assert ask("/images/0", Host="other.example")[0] == ask("/drawing", Origin="http://other.example")[0] == 403
         assert ask("/images/1")[0] == ask("/../server.py")[0] == 400
         server.shutdown()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_file_of_comments_alone_keeps_them_in_any_encoding(file, encoding, newline):
+    file.path.write_text("# Für Linie 3\n# zweite Zeile\n", encoding, newline=newline)
+    file.save(Drawing(roi=(1, 2, 30, 40)))
+    assert file.path.read_text("utf-8") == "# Für Linie 3\n# zweite Zeile\nroi: [1, 2, 30, 40]\n"
+
+
+@pytest.mark.parametrize("key", ["roi", "branches", "count", "concepts"])
+def test_a_key_in_another_case_is_named_rather_than_left_off_the_drawing(file, key):
+    file.path.write_text(TYPED.replace(f"{key}:", f"{key.upper()}:"), "utf-8")
+    with pytest.raises(NcedgeError, match=f"{key.upper()}: letter case matters; write '{key}'"):
+        file.drawing()

@@ -151,3 +151,14 @@ def test_run_watches_the_files_that_are_there_too(ncedge, bundle, inbox, good_im
         shutil.copy(image, inbox / name)
     lines = ncedge("run", bundle, inbox, "--watch", "--frames", 2, "--backend", "cpu")[1].splitlines()
     assert [line.split()[0] for line in lines[1:]] == ["pass", "reject"]
+
+
+def test_previews_and_bins_are_not_frames(either, watch, inbox, good_image):
+    (inbox / "#recycle").mkdir()
+    _, frames = watch()
+    for name in ("#recycle/old.png", "@eaDir/a.png/preview.png", "day/$RECYCLE.BIN/old.png", "day/a.png", "day/b.png"):
+        (inbox / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(good_image, inbox / name)
+        if name.endswith(("a.png", "b.png")):
+            assert frames.get(timeout=30).source == str(inbox / name)
+    assert frames.empty()

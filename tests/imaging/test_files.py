@@ -1,0 +1,148 @@
+"""Files with several pictures, unsupported files, and what other systems leave in folders."""
+
+import io
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+
+from ncedge.errors import ImageError
+from ncedge.imaging.decoding import decode_image
+from ncedge.imaging.folders import images_in
+from tests.drawn import draw_part
+
+PART = draw_part()
+RGB, OTHER = PART[..., ::-1], draw_part(1)[::-1]
+DEEP = RGB.astype(np.uint16) * 257
+
+
+def saved(kind, *pictures, **options):
+    first, *more = map(Image.fromarray, pictures)
+    first.save(buffer := io.BytesIO(), kind, **options, **({"save_all": True, "append_images": more} if more else {}))
+    return buffer.getvalue()
+
+
+def tiff(*pages, **options):
+    """Each page is its pixels and how to write them."""
+    with tifffile.TiffWriter(buffer := io.BytesIO(), **options) as writer:
+        for pixels, how in pages:
+            writer.write(pixels, **how)
+    return buffer.getvalue()
+
+
+def with_tag(data, name, value):
+    with tifffile.TiffFile(buffer := io.BytesIO(data)) as file:
+        file.pages[0].tags[name].overwrite(value)
+    return buffer.getvalue()
+
+
+SEVERAL = {
+    **{kind: saved(kind, RGB, OTHER) for kind in ("tiff", "webp", "png", "mpo")},
+    **{f"joined {kind}": saved(kind, RGB) + saved(kind, OTHER) for kind in ("jpeg", "ppm")},
+    "joined deep pgm": 2 * saved("ppm", DEEP[..., 0]),
+    "bigtiff": tiff((RGB, {}), (OTHER, {}), bigtiff=True),
+    "smaller page": tiff((RGB, {}), (OTHER[:40], {})),
+    "after a thumbnail": tiff((RGB, {}), (RGB[::4, ::4], {"subfiletype": 1}), (OTHER, {})),
+    "nested": tiff((RGB, {"subifds": 1}), (OTHER, {})),
+    "imagej stack": tiff((np.stack([RGB[..., 0]] * 2), {"truncate": True}), imagej=True),
+}
+
+
+@pytest.mark.parametrize("name", SEVERAL)
+def test_a_file_of_several_pictures_is_an_error(name):
+    with pytest.raises(ImageError, match="several pictures"):
+        decode_image(SEVERAL[name])
+
+
+def test_a_tiff_cut_before_its_second_picture_is_an_error():
+    data = tiff((RGB, {}), (OTHER, {}))
+    with pytest.raises(ImageError, match="truncated"):
+        decode_image(data[: tifffile.TiffFile(io.BytesIO(data)).pages[1].offset])
+
+
+SMALL = [(RGB[::step, ::step], {"subfiletype": 1}) for step in (2, 4)]
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [[(RGB, {}), *SMALL], [SMALL[1], (RGB, {})], [(RGB, {"subifds": 2, "tile": (32, 32)}), *SMALL]],
+    ids=["pyramid", "thumbnail first", "nested pyramid"],
+)
+def test_a_smaller_copy_in_a_tiff_is_no_second_picture(pages):
+    assert np.array_equal(decode_image(tiff(*pages)), PART)
+
+
+@pytest.mark.parametrize("extra", [RGB[::4, ::4], RGB[..., 0]], ids=["preview", "gain map"])
+def test_a_preview_in_a_jpeg_is_no_second_picture(extra):
+    assert np.array_equal(decode_image(saved("mpo", RGB, extra)), decode_image(saved("jpeg", RGB)))
+
+
+UNSUPPORTED = {
+    "float32": tiff((RGB.astype(np.float32) / 255, {"photometric": "rgb"})),
+    "int16": tiff((RGB[..., 0].astype(np.int16), {})),
+    "LZMA compression": tiff((RGB, {"compression": "lzma"})),
+    "an unknown compression": with_tag(tiff((RGB, {})), "Compression", 40000),
+    "4 bits": with_tag(tiff((RGB[..., 0], {})), "BitsPerSample", 4),
+    "16-bit colours in separate planes": tiff((DEEP.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": 2})),
+    "3 channels that are not RGB": tiff((RGB, {"photometric": "minisblack", "planarconfig": 1})),
+    "16-bit colours that are not RGB": tiff((np.dstack([DEEP, DEEP[..., 0]]), {"photometric": "separated"})),
+    "GIF": saved("gif", RGB),
+    "JPEG2000": saved("jpeg2000", RGB),
+}
+
+
+@pytest.mark.parametrize("reason", UNSUPPORTED)
+def test_an_unsupported_file_is_called_so_with_the_reason(reason):
+    with pytest.raises(ImageError, match=f"^unsupported format: .*{reason}"):
+        decode_image(UNSUPPORTED[reason])
+
+
+@pytest.mark.parametrize("name", ["LZMA compression", "float32", "16-bit colours in separate planes"])
+def test_a_truncated_file_is_called_truncated_whatever_its_kind(name):
+    with pytest.raises(ImageError, match="truncated"):
+        decode_image(UNSUPPORTED[name][:-500])
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize("how", [{}, {"tile": (32, 32)}, {"compression": "zlib", "predictor": True}])
+def test_every_layout_of_a_tiff_that_is_read_gives_the_same_pixels(byteorder, how):
+    planes = (RGB.transpose(2, 0, 1), how | {"photometric": "rgb", "planarconfig": 2})
+    assert np.array_equal(decode_image(tiff(planes, byteorder=byteorder)), PART)
+    assert np.array_equal(decode_image(tiff((DEEP, how), byteorder=byteorder)), DEEP[..., ::-1])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("prefix", [b"", b"Exif\0\0"])
+def test_a_webp_is_turned_upright_however_its_exif_starts(orientation, prefix):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    usual = saved("webp", RGB, exif=exif, lossless=True)
+    start = usual.rindex(b"EXIF")
+    chunk = prefix + usual[start + 8 :]
+    body = usual[8:start] + b"EXIF" + len(chunk).to_bytes(4, "little") + chunk
+    upright = np.array(ImageOps.exif_transpose(Image.open(io.BytesIO(usual))))[..., ::-1]
+    assert np.array_equal(decode_image(b"RIFF" + len(body).to_bytes(4, "little") + body), upright)
+
+
+@pytest.mark.parametrize("kind", ["jpeg", "png"])
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+def test_jpeg_and_png_give_what_an_integrator_gets_from_opencv(kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = saved(kind, RGB, exif=exif)
+    assert np.array_equal(decode_image(data), cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
+
+
+def test_previews_and_bins_are_passed_over_and_unsupported_images_are_named(tmp_path, caplog):
+    folders = ["@eaDir/1.png", "#recycle", "#snapshot", "@Recycle", ".@__thumb", "@Recently-Snapshot", "~snapshot"]
+    folders += ["$RECYCLE.BIN/S-1-5", "$Recycle.Bin", "RECYCLER", "System Volume Information", "__MACOSX", ".Trashes"]
+    folders += [".Trash-1000/files", "lost+found", "day/Thumbnails", "Network Trash Folder"]
+    kept = ["#2/1.png", "@line3/1.png", "recycled/1.png", "thumbscrew/1.png"]
+    for name in [*kept, *(f"{folder}/1.png" for folder in folders), "SYNOPHOTO_THUMB_M.jpg", "phone.HEIC"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert set(images_in(tmp_path)) == {tmp_path / name for name in kept}
+    assert images_in(tmp_path / "#recycle") == [tmp_path / "#recycle/1.png"]
+    assert "phone.HEIC" in caplog.text
