@@ -84,9 +84,9 @@ def _draw(canvas: np.ndarray, shape: Shape) -> None:
             raise ValueError
         canvas |= np.repeat(np.arange(len(shape.runs)) % 2 == 1, shape.runs).reshape(canvas.shape, order="F")
     elif kind == "mask":
-        patch = np.atleast_3d(decode_values(base64.b64decode(shape.mask or ""))).any(axis=2)
+        patch = np.atleast_3d(decode_values(base64.b64decode(shape.mask or ""))).max(axis=2)
         place = np.c_[np.eye(2), points[0].astype(int)]
-        canvas |= cv2.warpAffine(patch.view(np.uint8), place, canvas.shape[::-1], flags=cv2.INTER_NEAREST)
+        canvas[cv2.warpAffine(patch, place, canvas.shape[::-1], flags=cv2.INTER_NEAREST) > 0] = 1
     elif kind == "rectangle":
         (left, top), (right, bottom) = np.rint([points.min(0), points.max(0)]).astype(int).clip(0)
         canvas[top:bottom, left:right] = 1
@@ -184,7 +184,7 @@ def _coco_shapes(annotation: _CocoAnnotation, label: str) -> list[Shape]:
         if any(len(polygon) % 2 for polygon in outline):
             raise ValueError(f"a polygon of image {annotation.image_id} has an odd number of coordinates")
         return [Shape(label=label, points=list(zip(xy[::2], xy[1::2], strict=True))) for xy in outline if xy]
-    if len(annotation.bbox or ()) != 4:
+    if not annotation.bbox or len(annotation.bbox) != 4:
         raise ValueError(f"an annotation of image {annotation.image_id} has neither a polygon nor a box")
-    x, y, width, height = annotation.bbox or ()
+    x, y, width, height = annotation.bbox
     return [Shape(label=label, shape_type="rectangle", points=[(x, y), (x + width, y + height)])]
