@@ -18,7 +18,24 @@ TOO_LARGE = f"the image has more than {MAX_PIXELS // 1_000_000} megapixels"
 DAMAGED = "the file is truncated or damaged"
 
 _FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
-_NAMED_FORMATS = ("AVIF", "GIF", "JPEG2000", "PSD", "QOI")  # others whose signature leaves no doubt
+_SIGNATURES = {
+    "BMP": rb"BM",
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "PPM": rb"P[1-6f]\s",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "WEBP": rb"RIFF....WEBP",
+    # The rest are only named.
+    "AVIF": rb"....ftypavi[fs]",
+    "DICOM": rb".{128}DICM",
+    "GIF": rb"GIF8",
+    "HEIC": rb"....ftyp(hei.|hev.|m[is]f1)",
+    "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "JPEG XL": rb"\0\0\0\x0cJXL |\xff\x0a",
+    "OpenEXR": rb"v/1\x01",
+    "PDF": rb"%PDF",
+    "PSD": rb"8BPS",
+}
 _MOST_PREVIEWS = 32
 _COMPRESSIONS = re.compile(r"NONE|LZW|(ADOBE_)?DEFLATE|PACKBITS|O?JPEG|CCITT.*")
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
@@ -55,12 +72,11 @@ def read_header(data: bytes) -> Header:
 
 def format_of(data: bytes) -> str:
     """The format that a file's first bytes announce."""
-    Image.init()
-    signatures = ((kind, Image.OPEN[kind][1]) for kind in _FORMATS + _NAMED_FORMATS if kind in Image.OPEN)
-    kind = next((kind for kind, fits in signatures if fits and fits(data[:16].ljust(16))), None)
+    kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
+    if not kind:
+        raise ImageError(f"the file is damaged or not an image in a supported format ({', '.join(_FORMATS)})")
     if kind not in _FORMATS:
-        problem = f"unsupported format: {kind}" if kind else "the file is not an image, or its format is unsupported"
-        raise ImageError(f"{problem}; use {', '.join(_FORMATS)}")
+        raise ImageError(f"unsupported format: {kind}; use {', '.join(_FORMATS)}")
     return kind
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from ncedge.errors import ImageError, NcedgeError
+from ncedge.errors import ImageError, NcedgeError, UsageError
 from ncedge.imaging.annotations import read_outlines
 from ncedge.imaging.decoding import decode_values, read_bytes
 from ncedge.imaging.headers import format_of
@@ -29,6 +29,8 @@ def read_mask(path: Path) -> np.ndarray:
         return _on_ground(pixels, _JPEG_NOISE if kind == "JPEG" or data[12:16] == b"VP8 " else 0)
     except ImageError as error:
         raise NcedgeError(f"{path}: {error}") from None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
 
 
 def looks_like_mask(path: Path) -> bool:
@@ -69,8 +71,8 @@ def _painted(data: bytes) -> np.ndarray | None:
         return None
 
 
-def _unclear(why: str) -> ImageError:
-    return ImageError(f"cannot tell what this mask marks, since {why}; paint the marks white and the rest black")
+def _unclear(why: str) -> UsageError:
+    return UsageError(f"cannot tell what this mask marks, since {why}; paint the marks white and the rest black")
 
 
 def _on_clear_layer(pixels: np.ndarray, painted: np.ndarray) -> np.ndarray:
@@ -100,7 +102,9 @@ def _on_ground(pixels: np.ndarray, noise: int) -> np.ndarray:
         if not neutral:
             raise _unclear("it is all one colour")
         return np.ones(brightness.shape, bool)
+    if (distance <= noise).mean() < 0.5:
+        raise _unclear("it has no plain ground, and a mask without one marks or ignores everything")
     marked = distance > (distance.max() / 2 if noise else 0)
-    if (distance <= noise).mean() < 0.5 or not (white or pixels[marked].mean() > ground.mean()):
-        raise _unclear("it has no plain dark or white ground")
+    if not white and pixels[marked].mean() <= ground.mean():
+        raise _unclear("its marks are darker than its ground")
     return marked

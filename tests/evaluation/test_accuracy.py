@@ -86,12 +86,9 @@ def test_every_layout_gives_the_same_metrics(layout, plate, pipeline, tmp_path):
 def test_a_mask_that_cannot_be_meant_is_named(pipeline, good_image, bad_image, tmp_path, caplog, inverted, warning):
     mask = np.full((384, 512), 255 * inverted, np.uint8)
     mask[170:240, 220:290] = 0
-    for name, pixels in (
-        ("good", cv2.imread(str(good_image))),
-        ("bad", cv2.imread(str(bad_image))),
-        ("mask/bad", mask),
-    ):
-        put(tmp_path / name / "1.png", pixels)
+    put(tmp_path / "mask/bad/1.png", mask)
+    for name, image in (("good", good_image), ("bad", bad_image)):
+        put(tmp_path / name / "1.png", cv2.imread(str(image)))
     assert measure(pipeline, find_samples(tmp_path)).summary()["defective"] == 1
     assert warning in caplog.text and "mask/bad/1.png" in caplog.text
 

@@ -89,7 +89,9 @@ UNSUPPORTED = {
     "3 channels that are not RGB": tiff((RGB, {"photometric": "minisblack", "planarconfig": 1})),
     "16-bit colours that are not RGB": tiff((np.dstack([DEEP, DEEP[..., 0]]), {"photometric": "separated"})),
     "GIF": saved("gif", RGB),
-    "JPEG2000": saved("jpeg2000", RGB),
+    "JPEG 2000": saved("jpeg2000", RGB),
+    "PDF": saved("pdf", RGB),
+    "HEIC": b"\0\0\0\x18ftypheic" + bytes(100),
 }
 
 

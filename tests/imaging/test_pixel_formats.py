@@ -10,7 +10,7 @@ from ncedge.imaging.decoding import write_image
 from ncedge.imaging.folders import images_in
 from ncedge.imaging.pixel_formats import admitting, mismatch
 from ncedge.imaging.preprocessing import preprocess
-from ncedge.training.commands import update
+from ncedge.training.commands import train, update
 from ncedge.training.config_files import load_config
 from ncedge.training.survey import Survey
 from tests.drawn import draw_cloth, draw_part
@@ -97,14 +97,24 @@ def test_a_bundle_names_the_difference_and_passes_no_bad_part(inspector, good_im
         assert result.verdict == "error" and word in result.reason
 
 
+def grey_copies(paths, folder, size):
+    for path in paths:
+        write_image(folder / path.name, cv2.resize(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE), size))
+    return images_in(folder)
+
+
+def test_an_update_with_grey_images_lets_grey_frames_in(own_model, plate, tmp_path):
+    manifest, _ = update(own_model, grey_copies(images_in(plate / "train")[:6], tmp_path / "grey", (512, 384)))
+    assert any(mismatch(GREY, recipe.geometry) is None for recipe in manifest.recipes)
+
+
 @pytest.mark.slow
-def test_an_update_with_a_grey_product_keeps_the_colour_one_guarded(own_model, good_image, tmp_path):
-    cloth = images_in(draw_cloth(tmp_path / "cloth", 6))
-    for path in cloth:
-        write_image(path, cv2.imread(str(path), cv2.IMREAD_GRAYSCALE))
-    manifest, _ = update(own_model, cloth)
+def test_a_grey_product_leaves_a_colour_one_guarded(plate, tiny_yaml, good_image, tmp_path):
+    cloth = grey_copies(images_in(draw_cloth(tmp_path / "red", 8)), tmp_path / "cloth", (512, 128))
+    settings = load_config(file=tiny_yaml, product_distance=0.001)
+    manifest, _ = train(images_in(plate / "train")[:8] + cloth, tmp_path / "model", "default", settings)
     assert [recipe.geometry.pixel_format.colour for recipe in manifest.recipes] == ["colour", "grey"]
-    with Inspector(export(own_model, tmp_path / "bundle").folder, "cpu") as inspector:
+    with Inspector(export(tmp_path / "model", tmp_path / "bundle").folder, "cpu") as inspector:
         assert [inspector.inspect(path).verdict for path in (good_image, cloth[0])] == ["pass", "pass"]
         result = inspector.inspect(cv2.imread(str(good_image), cv2.IMREAD_GRAYSCALE))
     assert result.verdict == "error" and "the frame is grey" in result.reason
