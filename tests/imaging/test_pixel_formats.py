@@ -10,7 +10,7 @@ from ncedge.imaging.decoding import write_image
 from ncedge.imaging.folders import images_in
 from ncedge.imaging.pixel_formats import admitting, mismatch
 from ncedge.imaging.preprocessing import preprocess
-from ncedge.training.commands import train, update
+from ncedge.training.commands import new_model, update
 from ncedge.training.config_files import load_config
 from ncedge.training.survey import Survey
 from tests.drawn import draw_cloth, draw_part
@@ -111,8 +111,10 @@ def test_an_update_with_grey_images_lets_grey_frames_in(own_model, plate, tmp_pa
 @pytest.mark.slow
 def test_a_grey_product_leaves_a_colour_one_guarded(plate, tiny_yaml, good_image, tmp_path):
     cloth = grey_copies(images_in(draw_cloth(tmp_path / "red", 8)), tmp_path / "cloth", (512, 128))
-    settings = load_config(file=tiny_yaml, product_distance=0.001)
-    manifest, _ = train(images_in(plate / "train")[:8] + cloth, tmp_path / "model", "default", settings)
+    settings = load_config(file=tiny_yaml, product_distance=1e-6)  # random encoders see little difference
+    model, other = (new_model(images, "default", settings)[0] for images in (images_in(plate / "train")[:8], cloth))
+    model.add(other.recipes[0])
+    manifest = model.save(tmp_path / "model")
     assert [recipe.geometry.pixel_format.colour for recipe in manifest.recipes] == ["colour", "grey"]
     with Inspector(export(tmp_path / "model", tmp_path / "bundle").folder, "cpu") as inspector:
         assert [inspector.inspect(path).verdict for path in (good_image, cloth[0])] == ["pass", "pass"]
