@@ -34,7 +34,7 @@ def train(
         float | None, Option(metavar="RATE", help="The share of good parts to reject. [default: 0.01]")
     ] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
-    ignore: Annotated[Path | None, Option(metavar="MASK", help="An image, white where nothing counts.")] = None,
+    ignore: Annotated[Path | None, Option(metavar="MASK", help="A mask or JSON file of what does not count.")] = None,
     roi: Annotated[str | None, Option(metavar="X,Y,W,H", help="Inspect only this part of each frame.")] = None,
     smallest_defect: Annotated[
         float | None, Option(metavar="PIXELS", help="Raise the resolution, with tiles, to see defects this wide.")

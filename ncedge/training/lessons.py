@@ -1,5 +1,6 @@
 """What a few bad parts teach: weights for the branches, and a branch of their own. Both must earn their place."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from ncedge.branches.origins import LeaveOut, fingerprint, origins_of
 from ncedge.calibration.limits import calibrate
 from ncedge.models.tensors import Tensors, concatenate, prefixed, scope, take
+from ncedge.training.encoding import pool_size
 from ncedge.training.product import ProductMemory
 from ncedge.training.recipe import RecipeModel
 from ncedge.training.report import Lesson
@@ -50,7 +52,8 @@ def teach_defects(recipe: RecipeModel, product: ProductMemory) -> Lesson:
 
 def score_frames(recipe: RecipeModel, product: ProductMemory, frames: np.ndarray) -> Scored:
     """(N, H, W, 3) frames that were not learned."""
-    scored = [_score(recipe, product, _unseen(recipe, frame)) for frame in frames]
+    batches = np.array_split(frames, math.ceil(len(frames) / pool_size(recipe)))
+    scored = [_score(recipe, product, concatenate([_unseen(recipe, frame) for frame in each])) for each in batches]
     return Scored(np.concatenate([each.raw for each in scored]), concatenate([each.oddest for each in scored]))
 
 

@@ -14,7 +14,8 @@ from ncedge.models.tensors import Tensors
 
 _STEPS = 20  # of k-means
 _NOISE = 0.04  # of a material's log colour, however steady the good images are
-_CLUTTER = 0.07  # more of that for the background, where things may lie
+_SHADE = 0.1  # of a material's log brightness, since light is never even
+_CLUTTER = 0.07  # of a log colour in the background, where things may lie
 _CLIPPING = (200, 250)  # grey levels over which a colour stops following the light
 _DARK = 25  # grey levels; a background below this says little about the light
 _WITH_REFERENCE = 3  # times the light's usual change is allowed where the background shows it
@@ -68,7 +69,7 @@ class ColourLearner(Learner):
         exposure = self.config.exposure * (_WITH_REFERENCE if _DARK < reference < _CLIPPING[0] else 1)
         light = torch.cat([exposure * channels.sum(0, keepdim=True), self.config.white_balance * channels])
         # What clips in one material clips in all that are as bright.
-        light = torch.cat([light, self.config.exposure * clipped[None]])
+        light = torch.cat([light, self.config.exposure * clipped[None], _SHADE * torch.block_diag(*follows)])
         behind = (store["background"] > 0).repeat_interleave(3)
         noise = _NOISE**2 * (1 + clipped**2) + _CLUTTER**2 * behind
         covariance = centred.T @ centred / len(centred) + light.T @ light + torch.diag(noise)
