@@ -39,6 +39,9 @@ class Learner(ABC):
     def review(self, calibration_sets: Mapping[str, Tensors]) -> None:  # noqa: B027
         """Tell the user what a new model learned of each product, or raise if that cannot work."""
 
+    def forget(self, store: Tensors, serials: Tensor) -> None:  # noqa: B027
+        """Take the images with these places in the product's stream out of a store."""
+
     def oddest(self, store: Tensors, evidence: Tensors, leave_out: LeaveOut) -> Tensor:
         """The oddest patches that the branch would show of these images, had related ones not been learned."""
         raise NotImplementedError

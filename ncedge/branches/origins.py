@@ -35,6 +35,11 @@ def origins_of(serials: Tensor, descriptors: Tensor, fingerprints: Tensor) -> Te
     return torch.cat([serials[:, None].float(), folded, fingerprints], dim=1)
 
 
+def from_others(origins: Tensor, serials: Tensor) -> Tensor:
+    """(N,) bool: the origins that are none of these images'."""
+    return ~torch.isin(origins[:, 0], serials.to(origins))
+
+
 def widened_origins(origins: Tensor) -> Tensor:
     """Origins that were stored without fingerprints get one that matches no other image's."""
     lacking = 1 + _SIGNATURE + _FINGERPRINT**2 - origins.shape[1]

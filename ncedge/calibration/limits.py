@@ -13,6 +13,7 @@ _EXPONENTS = (0.1, 8.0)
 _STEADY_EXPONENT = 2.0  # for a branch that good images leave at its floor, such as an exact count
 _FENCE = 8  # spreads above the median; 5.4 σ if the log scores are normal
 _DOUBT = 5  # worth a person's look, but still part of the limit
+_AGREED = 3.5  # spreads, as a mean over the branches
 _MIN_SPREAD = 0.02
 _MAX_SUSPECTS = 0.05  # any more, and they are how this product varies
 
@@ -91,6 +92,15 @@ def suspects(raw: np.ndarray, floors: np.ndarray, fence: float = _FENCE) -> np.n
     rare = beyond.sum(axis=0) <= max(1, _MAX_SUSPECTS * len(raw))
     found = (beyond & rare).any(axis=1)
     return found if found.sum() < len(raw) / 2 else np.zeros_like(found)
+
+
+def defective(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """(images,) bool: the suspects, and those that the branches agree on, though none is sure alone."""
+    logs = np.log(np.maximum(raw, floors))
+    lower, median, upper = np.quantile(logs, [0.25, 0.5, 0.75], axis=0)
+    spreads = (logs - median) / np.maximum(np.maximum(upper - median, (upper - lower) / 2), _MIN_SPREAD)
+    varying = (upper > lower) & (median > np.log(floors))
+    return suspects(raw, floors) | (spreads[:, varying].sum(1) > _AGREED * varying.sum())
 
 
 def doubtful(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import ncedge
-from ncedge.cli.options import Defects, Device, Force, GoodImages, ModelPath, OptionalGoodImages
+from ncedge.cli.options import Defects, Device, Force, GoodImages, KeepSuspects, ModelPath, OptionalGoodImages
 from ncedge.cli.output import plain
 from ncedge.errors import UsageError, name_some, require
 
@@ -46,6 +46,7 @@ def train(
     counter: Annotated[str | None, Option(help="The network that counts by name. [default: facebook/sam3]")] = None,
     free_pose: Annotated[bool, Option("--free-pose", help="Parts may lie at any angle, and move.")] = False,
     defects: Defects = None,
+    keep_suspects: KeepSuspects = False,
     device: Device = "auto",
     force: Force = False,
 ) -> None:
@@ -65,6 +66,7 @@ def train(
         counter=counter,
         free_pose=free_pose or None,
         defects=defects or (),
+        keep_suspects=keep_suspects,
         device=device,
         force=force,
     )
@@ -80,6 +82,7 @@ def update(
     no_new_products: Annotated[
         bool, Option("--no-new-products", help="Fail if some images would become a new product.")
     ] = False,
+    keep_suspects: KeepSuspects = False,
     device: Device = "auto",
 ) -> None:
     """Learn more good images, a new product or bad parts, without the old images."""
@@ -91,7 +94,13 @@ def update(
         products = ", ".join(f"{name} ({count} images)" for name, count in opened.products.items())
         print(f"Rolled {model} back to {plain(products)}")
         return
-    opened.update(images or [], defects=defects or (), new_products=not no_new_products, device=device)
+    opened.update(
+        images or [],
+        defects=defects or (),
+        new_products=not no_new_products,
+        keep_suspects=keep_suspects,
+        device=device,
+    )
     _print_report(opened)
     print(f"Updated {model}. Export it again for the station, or undo this with --rollback.")
 
@@ -120,10 +129,13 @@ def _print_report(model: "ncedge.Model") -> None:
     for label, paths in (
         ("Unusable, and left out", report.unreadable),
         ("Of another product, and left out", report.strays),
+        ("Left out, because they look defective", report.set_aside),
         ("Learned, but they look defective", report.suspects),
     ):
         if paths:
             print(f"{label}: {len(paths)} of the images, named above.")
+    if report.contact_sheet:
+        print(f"See {report.contact_sheet}. If it shows good parts, run this again with --keep-suspects.")
 
 
 def export(

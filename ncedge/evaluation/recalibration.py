@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -101,6 +101,7 @@ def _without_defects(found: list[_Measured], product: Product, usual_level: floa
     drifted = not (normal.exposure[0] <= exposure <= normal.exposure[1] and normal.focus[0] <= focus <= normal.focus[1])
     usual_score, slack = 2 * normal.score[1] - 1, _DRIFT_SLACK if drifted else _SLACK
     odd = [each for each in found if each.score > slack * max(1, usual_score * each.level / (_UNSEEN * usual_level))]
+    _refuse_folders(found, odd)
     if len(odd) > max(1, _RARE * len(found)):
         raise NcedgeError(
             f"nothing was changed: {len(odd)} of {len(found)} images look defective, and a limit set on them would "
@@ -116,6 +117,17 @@ def _without_defects(found: list[_Measured], product: Product, usual_level: floa
             each.score,
         )
     return [each for each in found if each not in dropped]
+
+
+def _refuse_folders(found: list[_Measured], odd: list[_Measured]) -> None:
+    """Name a folder whose images mostly look defective, however few they are beside the others."""
+    sizes = Counter(each.path.parent for each in found)
+    for folder, count in Counter(each.path.parent for each in odd).most_common():
+        if len(sizes) > 1 and count >= max(2, sizes[folder] / 3):
+            raise NcedgeError(
+                f"nothing was changed: {count} of the {sizes[folder]} images in {folder} look defective, and a limit "
+                "set on them would pass such parts. Name only the folders of good parts. If these are good, add --force"
+            )
 
 
 def _new_limit(product: Product, found: list[_Measured], false_reject: float | None, complete: bool) -> NewLimit:

@@ -31,6 +31,7 @@ def train(
     counter: FilePath | None = None,
     free_pose: bool | None = None,
     defects: FilePaths = (),
+    keep_suspects: bool = False,
     device: str = "auto",
     force: bool = False,
 ) -> "Model":
@@ -38,6 +39,7 @@ def train(
 
     The options are those of `ncedge train`. `roi` is (x, y, width, height) in pixels, and each entry of
     `count` is written as on the command line. `defects` are images of bad parts, with no masks needed.
+    With `keep_suspects`, images and folders are learned as good even if they look defective.
 
     Raises:
         NcedgeError: An image, a setting or the destination cannot be used. Nothing was written.
@@ -61,7 +63,7 @@ def train(
         require("train")
         from ncedge.training import commands
 
-        _, report = commands.train(paths, Path(output), preset, settings, force, device, bad)
+        _, report = commands.train(paths, Path(output), preset, settings, force, device, bad, keep_suspects)
     model = Model(output)
     model.report = report
     return model
@@ -91,7 +93,13 @@ class Model:
             return {product.name: product.images for product in read_manifest(self.folder, ModelManifest).products}
 
     def update(
-        self, images: FilePaths = (), *, defects: FilePaths = (), new_products: bool = True, device: str = "auto"
+        self,
+        images: FilePaths = (),
+        *,
+        defects: FilePaths = (),
+        new_products: bool = True,
+        keep_suspects: bool = False,
+        device: str = "auto",
     ) -> Report:
         """Learn more good images, or images of bad parts, without the old ones.
 
@@ -106,7 +114,7 @@ class Model:
             require("train")
             from ncedge.training import commands
 
-            _, self.report = commands.update(self.folder, paths, device, new_products, bad)
+            _, self.report = commands.update(self.folder, paths, device, new_products, bad, keep_suspects)
         return self.report
 
     def rollback(self) -> None:

@@ -71,9 +71,9 @@ def _unseen(recipe: RecipeModel, frame: np.ndarray) -> Tensors:
 
 
 class Teacher:
-    def __init__(self, recipe: RecipeModel, weights: np.ndarray, good: Scored) -> None:
+    def __init__(self, recipe: RecipeModel, weights: np.ndarray, good: Scored, false_reject: float) -> None:
         """`weights` are the branches' from good images alone."""
-        self._recipe, self._weights, self._good = recipe, weights, good
+        self._recipe, self._weights, self._good, self._false_reject = recipe, weights, good, false_reject
         branches = enumerate(recipe.config.branches.items())
         self._taught = {name: index for index, (name, each) in branches if each.learns_defects and good.oddest}
 
@@ -81,7 +81,7 @@ class Teacher:
     def of(cls, recipe: RecipeModel, product: ProductMemory) -> "Teacher":
         good = scope(product.tensors, "calibration_set")
         good = take(good, good["origin"][:, 0].argsort())  # so that neighbours in the stream share a fold
-        return cls(recipe, product.untaught_weights(), _score(recipe, product, good))
+        return cls(recipe, product.untaught_weights(), _score(recipe, product, good), product.false_reject)
 
     def examine(self, bad: Scored) -> Lesson:
         """Judge each defect by a plan that was made from the others."""
@@ -114,7 +114,7 @@ class Teacher:
         config, raw = self._recipe.config, images.raw.copy()
         for name, index in self._taught.items() if plan.stores else ():
             raw[:, index] = self._taught_raw(name, scope(plan.stores, name), images)
-        calibration = calibrate(plan.good_raw, self._recipe.floors, plan.weights, config.fusion, config.false_reject)
+        calibration = calibrate(plan.good_raw, self._recipe.floors, plan.weights, config.fusion, self._false_reject)
         return calibration.score(raw, config.fusion.p)
 
     def _taught_raw(self, name: str, store: Tensors, images: Scored) -> np.ndarray:

@@ -21,6 +21,8 @@ from ncedge.training.config import Config
 from ncedge.training.config_files import validate_config
 from ncedge.training.recipe import RecipeModel, fitting_recipe
 
+SET_ASIDE = "set-aside"  # the role of the contact sheet among a model's parts
+
 
 @dataclass
 class TrainedModel:
@@ -69,13 +71,17 @@ class TrainedModel:
                 learner.shared = scope(tensors, f"recipe.{number}.shared.{name}")
         return cls(manifest.preset, recipes, manifest)
 
-    def save(self, folder: Path) -> ModelManifest:
+    def save(self, folder: Path, contact_sheet: np.ndarray | None = None) -> ModelManifest:
         """Write the model. One that was loaded from `folder` keeps its former state for a rollback."""
         with drafting(folder) as draft:
             if self.manifest:
                 draft.parts = self.manifest.parts | {"previous-state": self.manifest.parts["state"]}
             else:
                 self._write_frozen_parts(draft)
+            draft.parts.pop(SET_ASIDE, None)
+            if contact_sheet is not None:
+                with draft.part(SET_ASIDE, ".jpg") as path:
+                    path.write_bytes(encode_image(contact_sheet, ".jpg"))
             with draft.part("state", ".safetensors") as path:
                 path.write_bytes(save({name: tensor.contiguous() for name, tensor in self._tensors().items()}))
             manifest = ModelManifest(

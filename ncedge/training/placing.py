@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -15,8 +15,9 @@ from ncedge.formats.model import ModelRecipe
 from ncedge.imaging.decoding import read_image
 from ncedge.runtime.routing import rank_recipes
 from ncedge.training.discovery import Founding, sort_stream
-from ncedge.training.encoding import pool_size
+from ncedge.training.encoding import Encoded, pool_size
 from ncedge.training.model import TrainedModel
+from ncedge.training.odd_folders import refusing_defects
 from ncedge.training.product import FOUNDERS
 from ncedge.training.recipe import RecipeModel
 from ncedge.training.report import Report
@@ -28,7 +29,7 @@ BlankRecipe = Callable[[Sequence[Path]], RecipeModel]  # one that fits these ima
 
 
 def learn_new_products(
-    blank: BlankRecipe, paths: Sequence[Path], report: Report, founding: Founding
+    blank: BlankRecipe, paths: Sequence[Path], report: Report, founding: Founding, keep_suspects: bool
 ) -> list[RecipeModel]:
     """Recipes for the products among some images.
 
@@ -37,9 +38,9 @@ def learn_new_products(
     """
     scout, found = blank(paths), defaultdict[str, list[Path]](list)
     log.info("Training on %d images at %d×%d on %s", len(paths), *scout.geometry.size, scout.device)
-    stream, shared = Stream(scout, report, len(paths)), scout.config.shares_input
+    stream, shared = Stream(scout, report, len(paths), keep_suspects), scout.config.shares_input
     aspects = defaultdict[str, list[float]](list)
-    for name, images in sort_stream(scout, stream.read(paths), founding):
+    for name, images in _sorted(stream, paths, founding, keep_suspects):
         if name is None:
             leave_out_strays([image.path for image in images], report)
             continue
@@ -50,9 +51,16 @@ def learn_new_products(
     if shared or len(found) <= 1:
         stream.finish()
         return [scout] if found else []
-    return [
-        _learn_family(blank, {name: found[name] for name in family}, report) for family in _families(scout, aspects)
-    ]
+    families = ({name: found[name] for name in family} for family in _families(scout, aspects))
+    return [_learn_family(blank, products, report, keep_suspects) for products in families]
+
+
+def _sorted(
+    stream: Stream, paths: Sequence[Path], founding: Founding, keep_suspects: bool
+) -> Iterator[tuple[str | None, list[Encoded]]]:
+    """Each product's images. At the end, a folder of defects among them is refused."""
+    groups = sort_stream(stream.recipe, stream.read(paths), founding)
+    return groups if keep_suspects or len({path.parent for path in paths}) == 1 else refusing_defects(groups)
 
 
 def _families(scout: RecipeModel, aspects: Mapping[str, list[float]]) -> list[list[str]]:
@@ -72,10 +80,12 @@ def _families(scout: RecipeModel, aspects: Mapping[str, list[float]]) -> list[li
     return families
 
 
-def _learn_family(blank: BlankRecipe, products: Mapping[str, list[Path]], report: Report) -> RecipeModel:
+def _learn_family(
+    blank: BlankRecipe, products: Mapping[str, list[Path]], report: Report, keep_suspects: bool
+) -> RecipeModel:
     recipe = blank([path for paths in products.values() for path in paths])
     log.info("Learning %s at %d×%d", ", ".join(products), *recipe.geometry.size)
-    stream = Stream(recipe, report, min(map(len, products.values())))
+    stream = Stream(recipe, report, min(map(len, products.values())), keep_suspects)
     for name, paths in products.items():
         product, images = recipe.add_product(name, {}), chain.from_iterable(stream.read(paths))
         while pool := list(islice(images, pool_size(recipe))):
@@ -85,9 +95,11 @@ def _learn_family(blank: BlankRecipe, products: Mapping[str, list[Path]], report
     return recipe
 
 
-def learn_more(model: TrainedModel, paths: Sequence[Path], report: Report, new_products: bool) -> None:
+def learn_more(
+    model: TrainedModel, paths: Sequence[Path], report: Report, new_products: bool, keep_suspects: bool
+) -> None:
     """Teach images to the recipes that know them. The rest may become new products."""
-    streams = [Stream(recipe, report, len(paths)) for recipe in model.recipes]
+    streams = [Stream(recipe, report, len(paths), keep_suspects) for recipe in model.recipes]
     known = [recipe.summary() for recipe in model.recipes]
     untried, unknown = {path: likely_recipes(known, path) for path in paths}, set()
     while untried:
@@ -99,7 +111,7 @@ def learn_more(model: TrainedModel, paths: Sequence[Path], report: Report, new_p
             elsewhere = set(model.product_names) - set(stream.recipe.products)
             last_chance = not any(orders.values()) and (full or model.config.shares_input)
             founding = Founding(elsewhere, updating=True, allowed=new_products, only_lookalikes=not last_chance)
-            for name, images in sort_stream(stream.recipe, stream.read(turn), founding):
+            for name, images in _sorted(stream, turn, founding, keep_suspects):
                 if name:
                     stream.teach(name, images)
                     continue
@@ -112,7 +124,7 @@ def learn_more(model: TrainedModel, paths: Sequence[Path], report: Report, new_p
         leave_out_strays(rest, report)
         return
     founding = Founding(model.product_names, updating=True, allowed=new_products)
-    for recipe in learn_new_products(model.blank_recipe, rest, report, founding):
+    for recipe in learn_new_products(model.blank_recipe, rest, report, founding, keep_suspects):
         model.add(recipe)
 
 

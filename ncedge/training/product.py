@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ncedge.branches.learner import Learner
-from ncedge.branches.origins import LeaveOut, origins_of
+from ncedge.branches.origins import LeaveOut, from_others, origins_of
 from ncedge.calibration.limits import Calibration, calibrate
 from ncedge.formats.products import Product, rounded_scores
 from ncedge.imaging.presence import learn_presence
@@ -20,6 +20,7 @@ from ncedge.training.config import Config
 FOUNDERS = 5  # similar images that make a new product
 EXEMPLARS = 64  # descriptors by which it is recognised
 SAMPLES = 16  # whole frames, for probes and for choosing branches
+_MISTAKEN = 0.3  # of the false-reject rate, at most
 _RADIUS = 1.5  # times the widest gap between its exemplars
 _LOOKALIKE = 1.25  # radii
 _NO_RADIUS = 4.0  # beyond any cosine distance
@@ -31,8 +32,8 @@ class ProductMemory:
     `calibration_set.` evidence of a random sample of its images, on which it is calibrated;
     `samples.` a smaller sample of whole frames; `defects.` frames of bad parts, and `untaught_weight` the branches'
     weights before those were learned; `store.<branch>.` each learner's own;
-    `calibration.` as the graph takes it; and `scores` (the calibration set's), `exemplars`, `images`, `aspect`
-    and `thumbnail`.
+    `calibration.` as the graph takes it; and `scores` (the calibration set's), `exemplars`, `images` (all that came),
+    `forgotten` (how many of those), `aspect` and `thumbnail`.
     """
 
     def __init__(self, config: Config, learners: Mapping[str, Learner], tensors: Tensors) -> None:
@@ -41,6 +42,12 @@ class ProductMemory:
     @property
     def images(self) -> int:
         return int(self.tensors.get("images", 0))
+
+    @property
+    def false_reject(self) -> float:
+        """The rate for the limit. Images that were set aside may be good parts, so they use up some of it."""
+        forgotten = int(self.tensors.get("forgotten", 0)) / max(1, self.images)
+        return self.config.false_reject - min(forgotten, _MISTAKEN * self.config.false_reject)
 
     def distance(self, descriptors: Tensor) -> Tensor:
         """(N,) cosine distances to the nearest exemplar."""
@@ -58,10 +65,13 @@ class ProductMemory:
         self.tensors["exemplars"] = looks[greedy_coreset(looks, EXEMPLARS)]
 
     def learn(self, images: Tensors) -> Tensors:
-        """Learn from embeddings, with what `Encoded` adds, each image's `serial` and whether it `calibrates`.
+        """Learn from embeddings, with what `Encoded` adds, and with three marks.
+
+        They are the image's `serial`, whether the row `stands` for its image among turned copies, and whether it
+        `calibrates`.
 
         Returns:
-            The evidence of the images that the calibration set has no room for, new or old.
+            The evidence of the images that do not calibrate or that the calibration set has no room for, new or old.
         """
         count, device = len(images["frame"]), images["frame"].device
         origin = origins_of(images["serial"], images["descriptor"], images["fingerprint"])
@@ -79,7 +89,19 @@ class ProductMemory:
         self.tensors.setdefault("thumbnail", images["thumbnail"].mean(0))
         samples = {"frame": images["frame"], "origin": origin, "priority": evidence["priority"]}
         self._sample("samples", take(samples, images["calibrates"]), SAMPLES)
-        return self._sample("calibration_set", take(evidence, images["calibrates"]), self.config.calibration_images)
+        evicted = self._sample("calibration_set", take(evidence, images["calibrates"]), self.config.calibration_images)
+        return concatenate([evicted, take(evidence, images["stands"] & ~images["calibrates"])])
+
+    def forget(self, serials: Sequence[int]) -> None:
+        """Take some images out of the memories and the limit."""
+        unwanted = torch.tensor(serials)
+        for name, learner in self.learners.items():
+            learner.forget(store := scope(self.tensors, f"store.{name}"), unwanted)
+            self.tensors |= prefixed(store, f"store.{name}")
+        for prefix in ("samples", "calibration_set"):
+            rows = scope(self.tensors, prefix)
+            self.tensors |= prefixed(take(rows, from_others(rows["origin"], unwanted)), prefix)
+        self.tensors["forgotten"] = torch.tensor(int(self.tensors.get("forgotten", 0)) + len(serials))
 
     def _sample(self, prefix: str, new: Tensors, capacity: int) -> Tensors:
         merged = concatenate([scope(self.tensors, prefix), new])
@@ -112,7 +134,7 @@ class ProductMemory:
         }
 
     def calibrate(self, raw: np.ndarray, floors: np.ndarray, weights: np.ndarray) -> None:
-        calibration = calibrate(raw, floors, weights, self.config.fusion, self.config.false_reject)
+        calibration = calibrate(raw, floors, weights, self.config.fusion, self.false_reject)
         device = self.tensors["exemplars"].device
         self.tensors |= {name: torch.tensor(array, device=device) for name, array in calibration.tensors().items()}
         self.tensors["scores"] = torch.tensor(calibration.score(raw, self.config.fusion.p))
@@ -142,7 +164,7 @@ class ProductMemory:
         return Product(
             steady_counts=tuple(chain.from_iterable(steady)),
             name=name,
-            images=self.images,
+            images=self.images - int(self.tensors.get("forgotten", 0)),
             calibration_images=len(self.tensors["calibration_set.priority"]),
             false_reject=self.config.false_reject,
             thumbnail=self.tensors.get("thumbnail", torch.empty(0)).round().int().tolist(),

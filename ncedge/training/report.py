@@ -25,3 +25,5 @@ class Report:
     unreadable: list[Path] = field(default_factory=list)  # left out
     strays: list[Path] = field(default_factory=list)  # left out, as they are like no product
     suspects: list[Path] = field(default_factory=list)  # learned, though they look defective
+    set_aside: list[Path] = field(default_factory=list)  # left out, as they look defective
+    contact_sheet: Path | None = None  # a picture of those, in the model's folder

@@ -20,24 +20,29 @@ _DAMAGE: dict[str, Callable[[np.ndarray, np.random.Generator, int], np.ndarray]]
     "fine": blemish,
 }
 _SLOPE = 3  # share of its weight that a branch loses, for each unit of AUROC that it is behind the best
+_BLIND, _CLEAR = 0.55, 0.75  # AUROCs on logical damage, between which a logical branch gains its weight
+_ALONE = 1.15  # its weight then; one logical branch stands against several structural ones that rise together
 _LEAST = 0.5  # weight; with less, a branch hardly changes a score and is not worth its time
 
 
 def choose_branches(
     recipe: RecipeModel, name: str, product: ProductMemory, good: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """`weights`, lowered for the optional branches that see synthetic damage less well than the best one.
+    """`weights`, with those of the optional branches set by how well they see synthetic damage.
 
     `good` holds the (images, branches) held-out scores of good images.
     """
-    aurocs = [(1 + np.sign(raw[:, None] - good).mean((0, 1))) / 2 for raw in damage_scores(recipe, product).values()]
+    scores = damage_scores(recipe, product)
+    aurocs = {kind: (1 + np.sign(raw[:, None] - good).mean((0, 1))) / 2 for kind, raw in scores.items()}
     optional = (weights > 0) & [branch.optional for branch in recipe.config.branches.values()]
-    if not optional.any():
+    logical = optional & [branch.axis == "logical" for branch in recipe.detector.branches.values()]
+    if not (structural := optional & ~logical).any():
         return weights
     weights = weights.copy()
-    weights[optional] = earned(weights[optional], np.mean(aurocs, axis=0)[optional])
+    weights[structural] = structural_weights(weights[structural], np.mean([*aurocs.values()], axis=0)[structural])
+    weights[logical] = logical_weights(weights[logical], aurocs["logical"][logical])
     for index, branch in compress(enumerate(recipe.config.branches), optional):
-        figures = ", ".join(f"{100 * found[index]:.0f} on {kind}" for kind, found in zip(_DAMAGE, aurocs, strict=True))
+        figures = ", ".join(f"{100 * found[index]:.0f} on {kind}" for kind, found in aurocs.items())
         outcome = f"keeping {branch} at weight {weights[index]:.2f}" if weights[index] else f"dropping {branch}"
         log.info("%s: %s (AUROC %s damage)", name, outcome, figures)
     return weights
@@ -55,8 +60,14 @@ def damage_scores(recipe: RecipeModel, product: ProductMemory) -> dict[str, np.n
     return {kind: np.array(rows) for kind, rows in scores.items()}
 
 
-def earned(weights: np.ndarray, aurocs: np.ndarray) -> np.ndarray:
+def structural_weights(weights: np.ndarray, aurocs: np.ndarray) -> np.ndarray:
     """(branches,) weights, from those of the settings and each branch's AUROC. The largest is 1."""
     lowered = weights * (1 - _SLOPE * (aurocs.max() - aurocs))
     lowered /= lowered.max()
     return lowered * (lowered > _LEAST)
+
+
+def logical_weights(weights: np.ndarray, aurocs: np.ndarray) -> np.ndarray:
+    """Likewise, but not by comparison: synthetic misassembly leaves seams, which flatter the structural branches."""
+    earned = weights * np.interp(aurocs, (_BLIND, _CLEAR), (0, _ALONE))
+    return earned * (earned > _LEAST)

@@ -2,14 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ncedge.calibration.limits import doubtful
+from ncedge.calibration.limits import defective, doubtful
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.pixel_formats import admitting
 from ncedge.models.tensors import Tensors, concatenate, scope
@@ -23,11 +23,14 @@ from ncedge.training.selection import choose_branches
 
 log = logging.getLogger(__name__)
 
+_MOST_SET_ASIDE = 0.15  # of a stream's images; more are no slip in sorting, but were picked or are how parts vary
+
 
 class Stream:
-    def __init__(self, recipe: RecipeModel, report: Report, images: int) -> None:
-        """`images` is about how many will come."""
+    def __init__(self, recipe: RecipeModel, report: Report, images: int, keep_suspects: bool) -> None:
+        """`images` is about how many will come. With `keep_suspects`, those that look defective are learned too."""
         self.recipe, self.config, self.report = recipe, recipe.config, report
+        self._sets_aside = self.config.set_aside and not keep_suspects
         self._former = recipe.state() if recipe.products else None
         self._former_products = set(recipe.products)
         self._copies = (
@@ -56,7 +59,7 @@ class Stream:
             if poses[1:]:
                 product.remember_look(torch.cat([pose.tensors["descriptor"] for pose in poses]))
             for pose in poses:  # the last one stands for the image in calibration
-                marks = {"serial": serial, "calibrates": fair and pose is poses[-1]}
+                marks = {"serial": serial, "stands": pose is poses[-1], "calibrates": fair and pose is poses[-1]}
                 rows.append(pose.tensors | {k: torch.tensor([v], device=self.recipe.device) for k, v in marks.items()})
             if image is images[-1] or (poses[1:] and len(rows) >= pool_size(self.recipe)):
                 self._learn(name, concatenate(rows))
@@ -90,13 +93,13 @@ class Stream:
             return
         for learner in self.recipe.learners.values():
             learner.finish()
+        for name, product in self.recipe.products.items():
+            if name in self._paths or any(each.shared for each in self.recipe.learners.values()):
+                self._calibrate(name, product)
         for name, paths in self._paths.items():
             self.report.learned[name] = len(paths)
             if name not in self._former_products:
                 self.report.new_products[name] = list(paths.values())
-        for name, product in self.recipe.products.items():
-            if name in self._paths or any(each.shared for each in self.recipe.learners.values()):
-                self._calibrate(name, product)
 
     def _weights(self, name: str, product: ProductMemory, raw: np.ndarray) -> np.ndarray:
         """Branch weights for a new product. After an update, only among those that the graph already has."""
@@ -106,8 +109,7 @@ class Stream:
         return choose_branches(self.recipe, name, product, raw, weights) if self.config.choose_branches else weights
 
     def _calibrate(self, name: str, product: ProductMemory) -> None:
-        calibration_set = scope(product.tensors, "calibration_set")
-        raw = product.held_out(calibration_set)
+        raw = self._scores_without_defects(name, product)
         floors, former = self.recipe.floors, product.calibration()
         product.calibrate(
             raw, floors, self._weights(name, product, raw) if former is None else product.untaught_weights()
@@ -118,8 +120,33 @@ class Stream:
             ratios = former.score(raw, self.config.fusion.p) / np.maximum(latest.score(raw, self.config.fusion.p), 1e-9)
             self.report.limit_change[name] = float(np.median(ratios)) - 1
 
-        serials, scores = zip((calibration_set["origin"][:, 0], raw), *self._evicted[name], strict=True)
-        for serial in sorted(torch.cat(serials).cpu().numpy()[doubtful(np.concatenate(scores), floors)]):
-            if path := self._paths[name].get(int(serial)):
+        for serial in self._new_among(name, raw, doubtful):
+            if (path := self._paths[name][serial]) not in self.report.suspects:
                 log.warning("%s looks defective; if it is, remove it and train again", path)
                 self.report.suspects.append(path)
+
+    def _scores_without_defects(self, name: str, product: ProductMemory) -> np.ndarray:
+        """The calibration set's (images, branches) held-out scores, once images that look defective are forgotten.
+
+        Defects that are alike vouch for each other, so forgetting one can expose the next.
+        """
+        paths = self._paths.get(name, {})
+        allowance = _MOST_SET_ASIDE * len(paths) * self._sets_aside
+        while True:
+            raw = product.held_out(scope(product.tensors, "calibration_set"))
+            found = self._new_among(name, raw, defective)
+            if not 0 < len(found) <= allowance:
+                return raw
+            allowance -= len(found)
+            product.forget(found)
+            for path in map(paths.pop, found):
+                log.warning("Left out %s: it looks defective", path)
+                self.report.set_aside.append(path)
+                self.report.suspects[:] = [each for each in self.report.suspects if each != path]
+
+    def _new_among(self, name: str, raw: np.ndarray, rule: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> list[int]:
+        """The serials of this stream's images that a rule picks. `raw` holds the calibration set's scores."""
+        calibrating = self.recipe.products[name].tensors["calibration_set.origin"][:, 0]
+        serials, scores = zip((calibrating, raw), *self._evicted[name], strict=True)
+        picked = torch.cat(serials).cpu().numpy()[rule(np.concatenate(scores), self.recipe.floors)]
+        return sorted(self._paths.get(name, {}).keys() & set(picked.astype(int).tolist()))

@@ -36,7 +36,7 @@ def scored(recipe, count, seed, shift=0.0):
 
 @pytest.fixture
 def teacher(recipe):
-    return Teacher(recipe, recipe.products["plate"].untaught_weights(), scored(recipe, 200, 0))
+    return Teacher(recipe, recipe.products["plate"].untaught_weights(), scored(recipe, 200, 0), 0.01)
 
 
 def test_the_direction_is_the_linear_discriminant(recipe, monkeypatch):

@@ -142,14 +142,20 @@ def test_two_updates_at_once_lose_nothing(own_model, plate, tmp_path):
 
 
 def test_a_branch_loses_weight_as_it_falls_behind_and_is_dropped_far_behind():
-    assert selection.earned(np.ones(4), np.array([0.9, 0.8, 0.7, 0.4])) == pytest.approx([1, 0.7, 0, 0])
-    assert selection.earned(np.array([1, 0.8]), np.array([0.5, 0.5])) == pytest.approx([1, 0.8])
-    assert selection.earned(np.array([1, 0.4]), np.array([0.5, 0.9])) == pytest.approx([0, 1])
+    assert selection.structural_weights(np.ones(4), np.array([0.9, 0.8, 0.7, 0.4])) == pytest.approx([1, 0.7, 0, 0])
+    assert selection.structural_weights(np.array([1, 0.8]), np.array([0.5, 0.5])) == pytest.approx([1, 0.8])
+    assert selection.structural_weights(np.array([1, 0.4]), np.array([0.5, 0.9])) == pytest.approx([0, 1])
+
+
+def test_a_logical_branch_counts_as_far_as_it_sees_misassembly():
+    weights = selection.logical_weights(np.ones(4), np.array([0.5, 0.6, 0.7, 0.95]))
+    assert weights[0] == weights[1] == 0 and 0.5 < weights[2] < 1 < weights[3]
 
 
 @pytest.mark.slow
 def test_a_dropped_branch_and_its_encoder_leave_the_graph(plate, tiny_yaml, tmp_path, monkeypatch, said, bad_image):
-    monkeypatch.setattr(selection, "earned", lambda *_: np.array([0, 1, 0, 0]))
+    monkeypatch.setattr(selection, "structural_weights", lambda *_: np.array([0, 1, 0]))
+    monkeypatch.setattr(selection, "logical_weights", lambda *_: 0)
     config = load_config(file=tiny_yaml, choose_branches=True)
     config = config.model_copy(update={"branches": {k: v for k, v in config.branches.items() if k != "colour"}})
     train(find_good_images([plate])[:12], tmp_path / "model", "default", config)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ncedge.branches.learner import Learner
 from ncedge.branches.memory.module import HARDEST, PatchMemory, coordinates
-from ncedge.branches.origins import LeaveOut
+from ncedge.branches.origins import LeaveOut, from_others
 from ncedge.models.coreset import greedy_coreset
 from ncedge.models.tensors import Tensors, pad_rows, take
 
@@ -52,6 +52,9 @@ class MemoryLearner(Learner):
             priority = branch.best_windows(self._on_grid(distances, self._cells))[:, self._cells]
             priority.scatter_(1, distances.topk(min(distances.shape[1], HARDEST * branch.top)).indices, torch.inf)
         return priority.topk(min(distances.shape[1], HARDEST * branch.top * branch.window**2)).indices
+
+    def forget(self, store: Tensors, serials: Tensor) -> None:
+        store |= take(store, from_others(store["origins"], serials))
 
     def held_out(self, store: Tensors, calibration_set: Tensors, evidence: Tensors, leave_out: LeaveOut) -> Tensor:
         distances = torch.cat([each for _, _, each in self._unseen(store, evidence, leave_out)])

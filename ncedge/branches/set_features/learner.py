@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ncedge.branches.learner import Learner
-from ncedge.branches.origins import LeaveOut
+from ncedge.branches.origins import LeaveOut, from_others
 from ncedge.branches.set_features.module import SetFeatures, nearest_reference, whiten
 from ncedge.models.coreset import greedy_coreset
 from ncedge.models.tensors import Tensors, pad_rows, take
@@ -44,6 +44,10 @@ class SetLearner(Learner):
             descriptors=descriptors[kept], origins=torch.cat([store.get("origins", origins[:0]), origins])[kept]
         )
         return {"descriptor": new}
+
+    def forget(self, store: Tensors, serials: Tensor) -> None:
+        kept = from_others(store["origins"], serials)
+        store.update(descriptors=store["descriptors"][kept], origins=store["origins"][kept])
 
     def _histogram_bins(self, elements: Tensor) -> Tensors:
         """Random directions, cut at even quantiles of a product's first images. They never change."""

@@ -10,13 +10,14 @@ branches:
   pc: {kind: memory, encoder: vit, depths: [0.75], dimensions: 96, rows: 8192, top: 0.005}
   pc-mid: {kind: memory, encoder: vit, depths: [0.6], dimensions: 96, rows: 8192, weight: 0.9}
   pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], dimensions: 96, rows: 8192, weight: 0.85}
-  pc-fine: {kind: memory, encoder: fine, zoomed: true, depths: [0.25, 0.5], dimensions: 64, rows: 8192, top: 0.0008, window: 4}
+  pc-fine: {kind: memory, encoder: fine, zoomed: true, depths: [0.25, 0.5], dimensions: 64, rows: 8192, top: 0.0008, window: 4, weight: 0.9}
   set-cnn: {kind: set, encoder: cnn, depths: [0.5, 0.75], pooling: max}
   colour: {kind: colour, depths: [0.6], weight: 0.65}
   taught: {kind: taught}
 choose_branches: true
+set_aside: true
 level_light: true
 require_part: true
 sharpen_map: true
-fusion: {p: 4, quantile: 0.95, median: 0.8}
+fusion: {p: 6, quantile: 0.95, median: 0.8}
 product_distance: 0.07

@@ -12,8 +12,9 @@ branches:
   colour: {kind: colour, depths: [0.6], weight: 0.65}
   taught: {kind: taught}
 choose_branches: true
+set_aside: true
 level_light: true
 require_part: true
 sharpen_map: true
-fusion: {p: 4, quantile: 0.95, median: 0.8}
+fusion: {p: 6, quantile: 0.95, median: 0.8}
 product_distance: 0.09
