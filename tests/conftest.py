@@ -64,6 +64,7 @@ def tiny_yaml(workshop):
         "patches": 108,
         "background": 1,
         "choose_branches": False,
+        "set_aside": False,
         "branches": {
             "pc": {"rows": 512, "dimensions": 32},
             "pc-mid": None,

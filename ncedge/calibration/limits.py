@@ -14,6 +14,7 @@ _STEADY_EXPONENT = 2.0  # for a branch that good images leave at its floor, such
 _FENCE = 8  # spreads above the median; 5.4 σ if the log scores are normal
 _DOUBT = 5  # worth a person's look, but still part of the limit
 _AGREED = 3.5  # spreads, as a mean over the branches
+_FEW = 5  # images, at which that doubles, because their spread is so uncertain
 _MIN_SPREAD = 0.02
 _MAX_SUSPECTS = 0.05  # any more, and they are how this product varies
 
@@ -100,7 +101,8 @@ def defective(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:
     lower, median, upper = np.quantile(logs, [0.25, 0.5, 0.75], axis=0)
     spreads = (logs - median) / np.maximum(np.maximum(upper - median, (upper - lower) / 2), _MIN_SPREAD)
     varying = (upper > lower) & (median > np.log(floors))
-    return suspects(raw, floors) | (spreads[:, varying].sum(1) > _AGREED * varying.sum())
+    fence = _AGREED * (1 + _FEW / len(raw))
+    return suspects(raw, floors) | (spreads[:, varying].sum(1) > fence * varying.sum())
 
 
 def doubtful(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from ncedge.calibration.limits import defective, doubtful
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.pixel_formats import admitting
 from ncedge.models.tensors import Tensors, concatenate, scope
+from ncedge.training.clutter import odd_on_the_part
 from ncedge.training.encoding import Encoded, encode_files, encode_pixels, pool_size
 from ncedge.training.lessons import teach_defects
 from ncedge.training.poses import copies_needed, turned_copies
@@ -134,8 +135,8 @@ class Stream:
         allowance = _MOST_SET_ASIDE * len(paths) * self._sets_aside
         while True:
             raw = product.held_out(scope(product.tensors, "calibration_set"))
-            found = self._new_among(name, raw, defective)
-            if not 0 < len(found) <= allowance:
+            odd = {serial: paths[serial] for serial in self._new_among(name, raw, defective)}
+            if len(odd) > allowance or not (found := odd_on_the_part(self.recipe, product, odd)):
                 return raw
             allowance -= len(found)
             product.forget(found)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from ncedge.calibration.limits import Fusion, calibrate, images_needed, support, suspects, upper_limit
+from ncedge.calibration.limits import Fusion, calibrate, defective, images_needed, support, suspects, upper_limit
 
 
 def test_the_papers_calibration_divides_by_the_99th_percentile():
@@ -35,6 +35,13 @@ def test_users_are_told_what_their_images_support():
     assert images_needed(0.01) == (99, 299)
     assert "extrapolated" in support(98, 0.01) and "on average" in support(99, 0.01)
     assert support(299, 0.01) == "299 images support 1% false rejects."
+
+
+def test_branches_that_agree_show_a_defect_that_none_is_sure_of():
+    raw = np.random.default_rng(0).lognormal(0, 0.1, (200, 4))
+    raw[3], raw[5, 0] = 1.33, 1.33
+    assert defective(raw, np.full(4, 0.1)).nonzero()[0].tolist() == [3]
+    assert not defective(np.ones((20, 4)), np.ones(4)).any()
 
 
 def test_one_defective_good_image_does_not_drag_the_limit():

@@ -19,9 +19,9 @@ SIGNATURES = {
     "Result.heatmap": "self",
     "Result.to_dict": "self",
     "train": "images output * preset config backbone false_reject seed ignore roi smallest_defect count counter "
-    "free_pose defects device force",
+    "free_pose defects keep_suspects device force",
     "Model": "folder",
-    "Model.update": "self images * defects new_products device",
+    "Model.update": "self images * defects new_products keep_suspects device",
     "Model.rollback": "self",
     "Model.export": "self output * target precision batch standalone force",
     "evaluate": "bundle dataset * report backend precision",
@@ -32,8 +32,8 @@ RESULT = "source verdict score branches axis reason product regions counts insta
 COMMANDS = {
     "demo": "",
     "train": "--output -o --preset --config --backbone --false-reject --seed --ignore --roi --smallest-defect "
-    "--count --counter --free-pose --defects --device --force",
-    "update": "--rollback --defects --device --no-new-products",
+    "--count --counter --free-pose --defects --keep-suspects --device --force",
+    "update": "--rollback --defects --device --no-new-products --keep-suspects",
     "export": "--output -o --target --precision --batch --standalone --force",
     "build": "--backend --precision",
     "calibrate": "--false-reject --defects --force --limit --review --min-region --backend",
@@ -42,6 +42,7 @@ COMMANDS = {
     "bench": "--json --runs --warmup --budget --pytorch --backend --precision",
     "serve": "--host --port --token --source --stall --data --quota --max-upload --queue --modbus --timeout --hold "
     "--mqtt --backend --precision --review --min-region",
+    "gpu-check": "--output -o --runs",
     "record": "",
     "info": "--json",
 }
@@ -50,7 +51,7 @@ JSON_FIELDS = {
     "eval {bundle} {plate}": "good defective errors image_auroc image_ap pixel_auroc pixel_ap aupro false_rejects "
     "false_reject_rate escapes escape_rate reviews defects branches backend precision",
     "bench {bundle} --runs 1 --warmup 0": "backend device precision power_mode images batch runs p50_ms p95_ms p99_ms "
-    "max_ms stages images_per_second peak_memory_mb",
+    "max_ms stages images_per_second frames_per_second peak_memory_mb",
     "info": "ncedge backends workstation presets",
     "info {model}": "kind format parts ncedge preset config geometry products previous_products checksum engines",
     "info {bundle}": "kind format parts ncedge preset config geometry products model graph_key branches precision "
@@ -86,7 +87,8 @@ def test_python_classes_keep_their_attributes():
     assert not missing(RESULT, [field.name for field in fields(package.Result)])
     assert [field.name for field in fields(package.Region)][:3] == ["box", "area", "peak"]
     assert not missing(JSON_FIELDS["eval {bundle} {plate}"], [field.name for field in fields(package.Figures)])
-    assert not missing("learned new_products limit_change unreadable strays suspects lessons", vars(package.Report()))
+    report = "learned new_products limit_change unreadable strays suspects lessons set_aside contact_sheet"
+    assert not missing(report, vars(package.Report()))
     for name, properties in PROPERTIES.items():
         assert not missing(properties, dir(public(name)))
 
