@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 .PHONY: demo test quick lint gpu-check
 
@@ -8,11 +9,11 @@ demo: $(VENV)/.demo
 	$(BIN)/ncedge demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest
+	$(PYTEST)
 
 # Under two minutes, for use between commits.
 quick: $(VENV)/.test
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """The station's names that users' files and programs rely on. A release may add to these, and never takes away.
 
-`record-2` holds a two-camera station's data in format 2, and what `ncedge record` printed for it. Never write it again.
+`format-2` holds a two-camera station's data in format 2, and what `ncedge record` printed for it. Never write it again.
 """
 
 import json
@@ -69,7 +69,7 @@ def test_the_plc_keeps_its_addresses_and_bits():
 
 
 def test_a_record_of_format_2_opens_whole(ncedge, tmp_path):
-    release = shutil.copytree(Path(__file__).with_name("record-2"), tmp_path / "release")
+    release = shutil.copytree(Path(__file__).with_name("format-2"), tmp_path / "release")
     stored = [json.loads(line) for line in (release / "parts.jsonl").read_text().splitlines()]
     with closing(Archive(Settings(data=release / "station"), Faults())) as archive:
         assert archive.picture(find_part(archive.folder, 2), overlay=False).name == "0000000002.side.png"
