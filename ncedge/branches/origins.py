@@ -35,6 +35,11 @@ def origins_of(serials: Tensor, descriptors: Tensor, fingerprints: Tensor) -> Te
     return torch.cat([serials[:, None].float(), folded, fingerprints], dim=1)
 
 
+def unrelated_origin(device: torch.device) -> Tensor:
+    """(1, 97) for a frame that was not learned. NaN is near to nothing, so nothing is left out for it."""
+    return torch.full((1, 1 + _SIGNATURE + _FINGERPRINT**2), torch.nan, device=device)
+
+
 def from_others(origins: Tensor, serials: Tensor) -> Tensor:
     """(N,) bool: the origins that are none of these images'."""
     return ~torch.isin(origins[:, 0], serials.to(origins))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ncedge.branches.origins import LeaveOut, fingerprint, origins_of
+from ncedge.branches.origins import LeaveOut, unrelated_origin
 from ncedge.calibration.limits import calibrate
 from ncedge.models.tensors import Tensors, concatenate, prefixed, scope, take
 from ncedge.training.encoding import pool_size
@@ -18,7 +18,7 @@ _GOOD_FOLDS, _DEFECT_FOLDS = 4, 10
 _MOST_LOWERED = 0.2  # of a branch's weight, so that it still finds the defects that nobody has seen
 _CLEAR = 4  # standard deviations of the good images; a defect beyond this says no more about a branch
 _SOFTNESS = 0.08  # of the logarithm of a score; a defect this near the limit counts as partly escaping
-_LEAST_GAIN = 0.1  # of those soft escapes
+_LEAST_GAIN = 0.03  # of those soft escapes
 _LEAST_ESCAPES = 0.005  # below this there is nothing to gain
 
 
@@ -64,10 +64,7 @@ def _score(recipe: RecipeModel, product: ProductMemory, evidence: Tensors) -> Sc
 
 
 def _unseen(recipe: RecipeModel, frame: np.ndarray) -> Tensors:
-    """A frame's embedding, with an origin that lies far from any good image's place in the stream."""
-    embedding = recipe.embed(frame[None])
-    serial, marks = (torch.as_tensor(each[None], device=recipe.device) for each in (np.array(-100), fingerprint(frame)))
-    return embedding | {"origin": origins_of(serial, embedding["descriptor"], marks)}
+    return recipe.embed(frame[None]) | {"origin": unrelated_origin(recipe.device)}
 
 
 class Teacher:

@@ -11,8 +11,9 @@ import ncedge as package
 from ncedge.demo.drawing import draw_part
 from ncedge.formats.bundle import BundleManifest
 from ncedge.formats.storage import read_manifest
-from ncedge.imaging.decoding import write_image
+from ncedge.imaging.decoding import read_image, write_image
 from ncedge.imaging.folders import images_in
+from ncedge.imaging.preprocessing import preprocess
 from ncedge.training import lessons
 from ncedge.training.lessons import Scored, Teacher
 from ncedge.training.model import TrainedModel
@@ -64,6 +65,13 @@ def test_defects_that_are_alike_teach_what_the_branches_miss(recipe, teacher):
 @pytest.mark.parametrize("count", [1, 10])
 def test_examples_that_have_nothing_in_common_are_not_used(recipe, teacher, count):
     assert not teacher.examine(scored(recipe, count, 5)).used
+
+
+def test_a_defect_is_scored_as_a_station_would_score_it(recipe, model, plate):
+    paths, product = images_in(plate / "test"), recipe.products["plate"]
+    frames = np.stack([preprocess(read_image(path), recipe.geometry) for path in paths])
+    found = product.calibration().branches(lessons.score_frames(recipe, product, frames).raw)
+    assert found[:, :-1] == pytest.approx(predict(model, paths)["branches"][:, :-1], rel=5e-3)
 
 
 def test_defects_that_gain_nothing_change_no_score(ncedge, own_model, plate, tmp_path):

@@ -17,7 +17,7 @@ class TaughtSettings(BranchSettings):
     reads_branches: ClassVar[bool] = True
     learns_defects: ClassVar[bool] = True
     kind: Literal["taught"]
-    ridge: float = Field(1, gt=0)  # in units of the good patches' mean variance
+    ridge: float = Field(0.3, gt=0)  # in units of the good patches' mean variance
 
     def module(self, placement: "Placement") -> "Branch":
         from ncedge.branches.taught.module import Taught
