@@ -23,7 +23,6 @@ def turned_copies(pixels: np.ndarray, geometry: Geometry, count: int, rng: np.ra
         angle = 360 * (turn + rng.uniform(-0.5, 0.5)) / (count + 1)
         pose: np.ndarray = cv2.getRotationMatrix2D((x + width / 2, y + height / 2), angle, 1)
         pose[:, 2] += rng.uniform(-_SHIFT, _SHIFT, 2) * (width, height)
-        # Two ways to fill the corners, so that neither is taken for part of the product.
-        border = (cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT)[rng.integers(2)]
+        border = cv2.BORDER_REPLICATE  # in the corners; a mirror would teach pieces of the part as good
         copies.append(cv2.warpAffine(pixels, pose, pixels.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=border))
     return copies

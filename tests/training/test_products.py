@@ -68,7 +68,7 @@ def test_an_update_gives_a_new_shape_its_own_recipe_and_the_station_finds_it(
         assert results[2].score == pytest.approx(inspector.inspect(bad_image).score, rel=1e-4)
         monkeypatch.setattr(stages, "rank_recipes", lambda *_: (0, 1))  # a wrong guess costs only time
         assert both.inspect(ribbons[0]).score == results[1].score
-        unknown = both.inspect(np.random.default_rng(0).integers(0, 255, (384, 512, 3), np.uint8))
+        unknown = both.inspect(images_in(draw_cloth(tmp_path / "other", 1, colour=(40, 200, 40)))[0])
         assert (unknown.verdict, unknown.product) == ("reject", None)
 
 
