@@ -68,6 +68,10 @@ class LeaveOut:
         related |= self._copies(images, others)
         return torch.where(related.all(1, keepdim=True), apart == 0, related)
 
+    def originals(self) -> Tensor:
+        """(images,) bool: the population without the copies of earlier images."""
+        return ~self._copies(self.population, self.population).tril(-1).any(1)
+
     def _copies(self, images: Tensor, others: Tensor) -> Tensor:
         columns = slice(1 + _SIGNATURE, None)
         ranked = _distance(images, self.population, columns).sort(1).values

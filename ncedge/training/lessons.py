@@ -46,7 +46,8 @@ def teach_defects(recipe: RecipeModel, product: ProductMemory) -> Lesson:
     lesson = teacher.examine(bad := score_frames(recipe, product, product.tensors["defects.frame"].cpu().numpy()))
     plan = teacher.plan(bad if lesson.used else None)
     product.tensors |= prefixed(plan.stores, "store") | {"untaught_weight": torch.tensor(product.untaught_weights())}
-    product.calibrate(plan.good_raw, recipe.floors, plan.weights)
+    places = product.tensors["calibration_set.origin"][:, 0].argsort().argsort().cpu().numpy()  # in the teacher's order
+    product.calibrate(plan.good_raw[places], recipe.floors, plan.weights)
     return lesson
 
 

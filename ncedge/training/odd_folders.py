@@ -72,10 +72,10 @@ def damaged_forms(images: Tensor, good: Tensor, same_product: bool) -> bool:
     rise = np.median(peaks) / np.median(usual)
     if rise < _CLEARLY or np.mean(peaks[:, None] > usual) < _APART:
         return False
-    own = np.median(_peaks(images, images))
-    one_way = rise > (np.median(_peaks(good, images)) / own) ** _ONE_WAY
-    # The images of a similar product all differ in the same way, so they explain each other. Damage varies.
-    return bool(one_way and (same_product or own > _CLEARLY * np.median(usual)))
+    own, back = np.median(_peaks(images, images)), np.median(_peaks(good, images))
+    # Another product does not explain these good parts, or its images all differ in one way and explain each other.
+    like_damage = back < _CLEARLY**2 * np.median(usual) and own > _CLEARLY * np.median(usual)
+    return bool(rise > (back / own) ** _ONE_WAY and (same_product or like_damage))
 
 
 def _peaks(images: Tensor, reference: Tensor) -> np.ndarray:

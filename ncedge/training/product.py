@@ -21,6 +21,7 @@ FOUNDERS = 5  # similar images that make a new product
 EXEMPLARS = 64  # descriptors by which it is recognised
 SAMPLES = 16  # whole frames, for probes and for choosing branches
 _MISTAKEN = 0.3  # of the false-reject rate, at most
+_FEW = 12  # images
 _RADIUS = 1.5  # times the widest gap between its exemplars
 _LOOKALIKE = 1.25  # radii
 _NO_RADIUS = 4.0  # beyond any cosine distance
@@ -134,7 +135,10 @@ class ProductMemory:
         }
 
     def calibrate(self, raw: np.ndarray, floors: np.ndarray, weights: np.ndarray) -> None:
-        calibration = calibrate(raw, floors, weights, self.config.fusion, self.false_reject)
+        # The limit of a few images is extrapolated from the gap between the highest two, which a copy would close.
+        originals = LeaveOut(self.tensors["calibration_set.origin"]).originals().cpu().numpy()
+        distinct = raw[originals] if len(raw) <= _FEW and originals.sum() >= 2 else raw
+        calibration = calibrate(distinct, floors, weights, self.config.fusion, self.false_reject)
         device = self.tensors["exemplars"].device
         self.tensors |= {name: torch.tensor(array, device=device) for name, array in calibration.tensors().items()}
         self.tensors["scores"] = torch.tensor(calibration.score(raw, self.config.fusion.p))

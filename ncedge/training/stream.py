@@ -59,8 +59,8 @@ class Stream:
             poses = [image, *self._turned(image)]
             if poses[1:]:
                 product.remember_look(torch.cat([pose.tensors["descriptor"] for pose in poses]))
-            for pose in poses:  # only the real one sets the limit, since the filled corners of a copy would raise it
-                marks = {"serial": serial, "stands": pose is image, "calibrates": fair and pose is image}
+            for pose in poses:  # the last one stands for the image in calibration
+                marks = {"serial": serial, "stands": pose is poses[-1], "calibrates": fair and pose is poses[-1]}
                 rows.append(pose.tensors | {k: torch.tensor([v], device=self.recipe.device) for k, v in marks.items()})
             if image is images[-1] or (poses[1:] and len(rows) >= pool_size(self.recipe)):
                 self._learn(name, concatenate(rows))

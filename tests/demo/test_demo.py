@@ -42,6 +42,8 @@ def test_the_demo_rejects_each_defect_for_the_right_reason(ncedge, tmp_path):
         else:
             assert (result["verdict"], result["axis"]) == ("reject", axis), result
         assert kind != "missing_screw" or result["reason"] == "screw: 3, expected 4"
+        if kind == "stain":  # about 30 pixels wide
+            assert max(result["regions"][0]["box"][2:]) < 60
     assert false_rejects <= 1
 
     turned = cv2.rotate(draw_part(np.random.default_rng(1))[0], cv2.ROTATE_180)

@@ -42,7 +42,7 @@ def blotched(pixels, index):
 @pytest.mark.slow
 def test_loose_defects_are_named_shown_and_kept_out(ncedge, plate, screening_yaml, tmp_path):
     good = draw(shutil.copytree(plate / "train/good", tmp_path / "good"), 2, 1, blotched)
-    draw(good, 1, 4, lambda pixels, _: cv2.rectangle(pixels, (200, 370), (260, 380), (255, 0, 255), -1))  # clutter
+    draw(good, 1, 4, lambda pixels, _: cv2.rectangle(pixels, (0, 0), (14, 10), (255, 0, 255), -1))  # clutter
     loose, model = sorted(good.glob("1-*")), package.train(good, tmp_path / "model", config=screening_yaml)
     assert sorted(model.report.set_aside) == loose and model.products == {model.report.learned.popitem()[0]: 31}
     assert read_image(model.report.contact_sheet).shape[1] == 800

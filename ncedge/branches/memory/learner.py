@@ -74,7 +74,8 @@ class MemoryLearner(Learner):
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Each image's (L, D) patches, the (R,) rows that are related to it, and its (1, L) distances to the others."""
         patches = evidence["hardest"] if "hardest" in evidence else self._watched(evidence["patches"])
-        relatives, found = leave_out.related(evidence["origin"], store["origins"]), {}
+        relatives = leave_out.related(evidence["origin"], store["origins"])
+        found: dict[int, Tensor] = {}
         for group in _sharing_a_basis(relatives, evidence["origin"][:, 0].argsort()):
             # A basis fits the rows that it came from too well, so it is made without these images' relatives.
             memory = self._searchable(store["rows"], basis_from=~relatives[group].any(0))
