@@ -71,6 +71,8 @@ def train(
         force=force,
     )
     _print_report(model)
+    if free_pose:
+        print("Turned copies can set the limit far too high. Run `ncedge calibrate` on new images of good parts.")
     print(f"Wrote {output}")
 
 
