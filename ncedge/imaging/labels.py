@@ -94,11 +94,13 @@ class Matcher:
                     unmatched.append(outlines)
         _warn_of(unmatched)
 
-    def _find(self, name: str, folders: Iterable[str], label: object) -> Path | None:
+    def _find(self, name: str, folders: Sequence[str], label: object) -> Path | None:
         named = {_as_in(self._folders, folder) for folder in folders} & self._folders
         namesakes = self._namesakes.get(_as_in(self._namesakes, name), {})
         rank = {image: (own == named, image not in self._good) for image, own in namesakes.items() if named <= own}
         best = [image for image in rank if rank[image] == max(rank.values())]
+        if best[1:] and folders[1:] and not named:  # the masks of a kind of defect that has no images here
+            return None
         if best[1:] and best[0] not in self._good:
             raise NcedgeError(f"{label} fits both {best[0]} and {best[1]}; put it in a folder named as its image's is")
         return best[0] if best else None

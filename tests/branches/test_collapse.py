@@ -195,13 +195,16 @@ def test_a_texture_is_damaged_anywhere_but_never_recoloured():
 @pytest.mark.parametrize("backbone", ["dino", "cnn", "fused"])
 @pytest.mark.slow
 def test_the_preset_trains_updates_exports_builds_and_runs(backbone, ncedge, plate, tiny_yaml, tmp_path, bad_image):
+    torch.manual_seed(0)
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
     ViTModel(ViTConfig(patch_size=8, image_size=32, **sizes), add_pooling_layer=False).save_pretrained(
         tmp_path / "dino"
     )
     settings, model, bundle = tmp_path / "settings.yaml", tmp_path / "model", tmp_path / "bundle"
     memory = ", pc: {kind: memory, encoder: vit, depths: [1], rows: 64}" * (backbone == "fused")
-    settings.write_text(f"size: [96, 64]\nregion_filter: {{steps: 8}}\nbranches: {{nc: {{batch: 8}}{memory}}}")
+    settings.write_text(
+        f"false_reject: 0.2\nsize: [96, 64]\nregion_filter: {{steps: 8}}\nbranches: {{nc: {{batch: 8}}{memory}}}"
+    )
     encoder = tiny_yaml.parent / "cnn" if backbone == "cnn" else tmp_path / "dino"
     assert (
         ncedge("train", plate, "-o", model, "--preset", "nc-tfad", "--backbone", encoder, "--config", settings)[0] == 0

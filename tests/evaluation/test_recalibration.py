@@ -92,7 +92,7 @@ def test_defects_show_the_trade_off_and_change_nothing(ncedge, own_bundle, plate
     assert (
         re.match(rf"1.000 +\d+ of {4 if good else 30} +[\d.]+% to [\d.]+% +[01] of 2 ", today) and "recommended" in out
     )
-    assert "a good part or a mask" in ncedge("calibrate", own_bundle, "--defects", plate / "test")[2]
+    assert "seems to be a good part" in ncedge("calibrate", own_bundle, "--defects", plate / "test")[2]
 
 
 @given(

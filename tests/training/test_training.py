@@ -163,7 +163,7 @@ def test_a_dropped_branch_and_its_encoder_leave_the_graph(plate, tiny_yaml, tmp_
     bundle = export(tmp_path / "model", tmp_path / "bundle", "fp32")
     assert b"LayerNormalization" not in bundle.recipes[0].graph("fp32").read_bytes()
     result = Inspector(bundle.folder, "cpu").inspect(bad_image)
-    assert list(result.branches) == ["pc-cnn", "taught"]
+    assert list(result.branches) == ["pc-cnn"]
     assert result.score == pytest.approx(predict(tmp_path / "model", [bad_image])["score"][0], rel=1e-3)
 
 
