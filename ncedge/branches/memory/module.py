@@ -14,6 +14,7 @@ from ncedge.models.tensors import Tensors
 
 HARDEST = 6  # times the patches in a score are kept of an image, to score it again later
 _ODDEST = 12  # patches that are shown to later branches
+_BIAS_COLUMNS = 8  # two are used; tensor cores want a multiple of eight
 _MAX_TOP_K = 3840  # TensorRT's limit
 _RESOLUTION = 0.01  # below this, a distance is rounding error, which the root would magnify
 _REMAINDER = 2.0  # makes up for the direction that a remainder loses
@@ -74,8 +75,12 @@ class PatchMemory(Branch):
         return _root(points.square().sum(2) - 2 * self._closeness(points, state).amax(2).float())
 
     def _closeness(self, points: Tensor, state: Tensors) -> Tensor:
-        rows, bias = (state[name].to(self.search_dtype) for name in ("rows", "bias"))
-        return points.to(self.search_dtype) @ rows.transpose(1, 2) + bias[:, None]
+        """(N, L, R). The bias rides in the product, because adding it afterwards can take longer than the product."""
+        bias = state["bias"][..., None].float()
+        coarse = (16 * bias).round() / 16  # exact in any precision, and the rest is small
+        rows = F.pad(torch.cat([state["rows"].float(), coarse, bias - coarse], dim=2), (0, _BIAS_COLUMNS - 2))
+        points = F.pad(points, (0, _BIAS_COLUMNS), value=1)
+        return points.to(self.search_dtype) @ rows.to(self.search_dtype).transpose(1, 2)
 
     def pool(self, distances: Tensor) -> Tensor:
         """(N,) scores from (N, L) distances: the mean of the highest windows."""
