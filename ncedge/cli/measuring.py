@@ -91,10 +91,10 @@ def bench(
         if pytorch:
             from ncedge.export.timing import TorchBackend
 
-            reduced = TorchBackend.reduced_precision() if precision == "auto" else None
+            reduced = TorchBackend.reduced_precisions("fp16") if precision == "auto" else []
             for index, recipe in enumerate(pipeline.bundle.recipes):
                 pipeline.backends[index].close()
-                pipeline.backends[index] = TorchBackend(recipe, reduced or "fp32", pytorch)
+                pipeline.backends[index] = TorchBackend(recipe, (*reduced, "fp32")[0], pytorch)
         record = benchmark(pipeline, paths, runs, warmup)
         record["frames_per_second"] = throughput(pipeline, paths, runs)
     print_json(record) if json else print_latency(record)

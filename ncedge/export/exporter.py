@@ -11,12 +11,14 @@ from safetensors.numpy import save
 
 from ncedge import __version__
 from ncedge.errors import NcedgeError
-from ncedge.export.graph import write_graph
+from ncedge.export.graph import has_float_form, write_float_form, write_graph
 from ncedge.export.probes import make_probes
 from ncedge.export.triton import remove_repository
 from ncedge.formats.bundle import BundleManifest, BundleRecipe, role_in, write_training_notes
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import Draft, Part, check_destination, drafting, json_digest, read_manifest
+from ncedge.models.detector import Detector
+from ncedge.models.tensors import Tensors
 from ncedge.runtime.backends.base import INPUT
 from ncedge.runtime.backends.choice import open_proven
 from ncedge.runtime.backends.engines import remove_engines
@@ -35,7 +37,9 @@ def export(
     check_destination(folder, BundleManifest, replace)
     model = TrainedModel.load(model_folder, torch.device("cpu"))
     assert model.manifest
-    precisions = list(dict.fromkeys(("fp32", precision)))
+    rounded = bool(model.recipes[0].scales)
+    lowest: Literal["fp32", "fp16", "int8"] = "int8" if rounded and precision != "fp32" else precision
+    precisions = list(dict.fromkeys(("fp32", lowest)))
     with drafting(folder) as draft:
         former = _former(folder)
         writer = _RecipeWriter(draft, model.manifest, precisions, batch, former)
@@ -53,7 +57,8 @@ def export(
             norm=model.config.fusion.p,
             region_filter=model.config.region_filter,
             max_products=model.config.max_products,
-            precision=precision,
+            precision=lowest,
+            rounded=rounded,
             batch=batch,
             review=former.review if former else None,
             min_region=former.min_region if former else 0,
@@ -84,19 +89,7 @@ class _RecipeWriter:
     def write(self, index: int, trained: RecipeModel) -> BundleRecipe:
         recipe, state = trained.pruned()
         probes, key = make_probes(trained.products.values(), recipe, state), self._graph_key(recipe)
-        for precision in self._precisions:
-            role = role_in(index, f"graph-{precision}")
-            if (key, precision) in self._graphs:
-                log.info("Keeping the %s graph and its engines", precision)
-            else:
-                log.info("Tracing the %s graph", precision)
-                if precision == "fp16":
-                    recipe.detector.use_fp16()
-                write_graph(
-                    self._draft, role, recipe.detector, state, [name for name in probes if name != INPUT], self._batch
-                )
-                self._graphs[key, precision] = self._draft.parts[role]
-            self._draft.parts[role] = self._graphs[key, precision]
+        self._add_graphs(index, key, recipe.detector, state, [name for name in probes if name != INPUT])
         for role, arrays in (("state", {k: v.numpy() for k, v in state.items()}), ("probes", probes)):
             with self._draft.part(role_in(index, role), ".safetensors") as path:
                 path.write_bytes(save(arrays))
@@ -105,9 +98,26 @@ class _RecipeWriter:
             geometry=recipe.geometry, graph_key=key, branches=branches, products=trained.summary().products
         )
 
+    def _add_graphs(self, index: int, key: str, detector: Detector, state: Tensors, outputs: list[str]) -> None:
+        derived = "int8" in self._precisions and has_float_form(detector)
+        for precision in reversed(self._precisions) if derived else self._precisions:
+            role = role_in(index, f"graph-{precision}")
+            if (key, precision) in self._graphs:
+                log.info("Keeping the %s graph and its engines", precision)
+                self._draft.parts[role] = self._graphs[key, precision]
+            elif derived and precision == "fp32":
+                write_float_form(self._draft, role, self._draft.path(role_in(index, "graph-int8")))
+            else:
+                log.info("Tracing the %s graph", precision)
+                if precision != "fp32":
+                    detector.use_fp16()
+                    detector.use_int8_operators()
+                write_graph(self._draft, role, detector, state, outputs, self._batch)
+            self._graphs[key, precision] = self._draft.parts[role]
+
     def _graph_key(self, recipe: RecipeModel) -> str:
         frozen = {
-            role: part.sha256 for role, part in self._model.parts.items() if role.startswith(("encoder", "ignore"))
+            role: part.sha256 for role, part in self._model.parts.items() if role.startswith(("encoder", "ignore", "scales"))
         }
         settings = recipe.config.model_dump(mode="json", include={"branches", "fusion", "region_filter", "sharpen_map"})
         geometry = recipe.geometry.model_dump(include={"size", "tile", "patch", "zoom"}) | {
@@ -122,7 +132,7 @@ def _check_against_pytorch(bundle: Bundle, precision: str) -> None:
         try:
             backend = open_proven(CpuBackend, recipe, precision)
         except NcedgeError as error:
-            hint = "; --precision fp32 leaves that graph out" if precision == "fp16" else ""
+            hint = "; --precision fp32 leaves that graph out" if precision != "fp32" else ""
             raise NcedgeError(f"the {precision} graph was not exported: {error}{hint}") from None
         backend.close()
         errors.append(backend.probe_error)

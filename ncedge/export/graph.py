@@ -6,9 +6,11 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from ncedge.export.float_form import rewrite_in_float
 from ncedge.export.operators import OPSET, check_operators
 from ncedge.formats.storage import Draft
 from ncedge.models.detector import Detector
+from ncedge.models.encoders import Pixels
 from ncedge.models.tensors import Tensors, pad_rows
 from ncedge.runtime.backends.base import INPUT
 from ncedge.runtime.bundle import LARGE_GRAPH
@@ -58,6 +60,21 @@ def write_graph(draft: Draft, role: str, detector: Detector, state: Tensors, out
             path /= LARGE_GRAPH
         program.save(path, external_data=large)
         check_graph(path)
+
+
+def write_float_form(draft: Draft, role: str, int8_graph: Path) -> None:
+    model = onnx.load(int8_graph)
+    rewrite_in_float(model.graph)
+    with draft.part(role, ".onnx") as path:
+        onnx.save(model, path)
+        check_graph(path)
+
+
+def has_float_form(detector: Detector) -> bool:
+    """Whether its INT8 graph will hold all that the FP32 graph needs, in one file: no weight may be halved."""
+    rounded = all(isinstance(each, Pixels) or each.is_rounded for each in detector.encoders.values())
+    weights = sum(tensor.numel() for tensor in detector.state_dict().values())
+    return rounded and not detector.config.branch_networks and 4 * weights < _ONE_FILE_BYTES
 
 
 def check_graph(path: Path) -> None:

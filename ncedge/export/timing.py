@@ -26,8 +26,8 @@ class TorchBackend(Backend):
         return f"PyTorch {torch.__version__}"
 
     @staticmethod
-    def reduced_precision() -> str | None:
-        return "fp16" if torch.cuda.is_available() else None
+    def reduced_precisions(lowest: str) -> list[str]:
+        return ["fp16"] if torch.cuda.is_available() else []
 
     def __init__(self, recipe: Recipe, precision: str, model_folder: Path) -> None:
         device = pick_device()

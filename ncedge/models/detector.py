@@ -15,6 +15,7 @@ from ncedge.models.encoders import Encoder, Pixels, load_encoder
 from ncedge.models.fusion import calibrated, p_norm, sharpen
 from ncedge.models.recognition import describe_frames, recognise
 from ncedge.models.region_filter import filter_regions
+from ncedge.models.rounding import Rounded
 from ncedge.models.settings import PIXELS, DetectorSettings, ModuleSettings
 from ncedge.models.tensors import Tensors, prefixed, scope
 
@@ -33,10 +34,12 @@ class Detector(nn.Module):
         geometry: Geometry,
         weights: Mapping[str, Path],
         ignored: np.ndarray | None,
+        scales: Tensors | None = None,
         descriptor_depths: Mapping[str, float] | None = None,
     ) -> None:
         """`weights` has each encoder's folder; `ignored` is (H, W) bool at the input size.
 
+        The encoders that have `scales` compute in INT8.
         `descriptor_depths` are those of the detector that was trained, if this one has fewer branches.
         """
         super().__init__()
@@ -48,6 +51,9 @@ class Detector(nn.Module):
             view: self._encoder([branch for branch in readers if branch.view == view], weights)
             for view in dict.fromkeys(branch.view for branch in readers)
         }
+        for view, encoder in self.encoders.items():
+            if own := scope(scales or {}, view.removesuffix("+")):
+                encoder.round(own)
         self.branches: dict[str, Branch] = {}
         for name, branch in config.branches.items():
             width = (
@@ -82,7 +88,16 @@ class Detector(nn.Module):
         """Switch to mixed precision, for good. Distances, calibration and fusion stay in FP32."""
         parts: list[Encoder | Branch] = [*self.encoders.values(), *self.branches.values()]
         for part in parts:
-            part.use_fp16()
+            if isinstance(part, Encoder) and part.is_rounded:
+                part.attend_in_fp16()
+            else:
+                part.use_fp16()
+
+    def use_int8_operators(self) -> None:
+        """Make the rounding explicit, for good. Afterwards the detector can only be traced."""
+        for module in self.modules():
+            if isinstance(module, Rounded):
+                module.explicit = True
 
     def embed(self, image: Tensor, light: Tensor | float | None) -> Tensors:
         """Every branch's embedding and the product descriptor, of (N, H, W, 3) uint8 RGB.

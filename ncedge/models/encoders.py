@@ -12,6 +12,8 @@ from torch.nn import functional as F
 
 from ncedge.errors import NcedgeError, describe
 from ncedge.formats.products import Geometry
+from ncedge.models.rounding import Rounded, round_layers
+from ncedge.models.tensors import Tensors
 from ncedge.models.tiling import Tiling
 from ncedge.models.weights import settings
 
@@ -70,19 +72,36 @@ class Encoder(nn.Module):
     def network_dtype(self) -> torch.dtype:
         return next(module for module in self.modules() if isinstance(module, nn.Conv2d)).weight.dtype
 
+    def round(self, scales: Tensors) -> None:
+        """Compute in 8 bits, with the scales that `training.quantising` chose."""
+        round_layers(self.network, scales)
+
     def use_fp16(self) -> None:
         self.network.half()
 
+    @property
+    def is_rounded(self) -> bool:
+        return any(isinstance(module, Rounded) for module in self.modules())
+
+    def attend_in_fp16(self) -> None:
+        for module in self.network.modules():
+            module.attends_in_fp16 = True
+
 
 def _attend(
-    _module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, **options: Any
-) -> tuple[Tensor, Tensor]:
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, **options: Any
+) -> tuple[Tensor, Tensor | None]:
     """Attention on (N, heads, L, D), in the plain form that runtimes fuse.
 
     The library's own forms export with a mask, or with a guard that turns NaN into zero.
     """
-    weights = ((query * options["scaling"]) @ key.transpose(2, 3)).softmax(3)
-    return (weights @ value).transpose(1, 2), weights
+    if not (torch.compiler.is_exporting() or getattr(module, "shows_attention", True)):
+        return F.scaled_dot_product_attention(query, key, value, scale=options["scaling"]).transpose(1, 2), None
+    given, query = query.dtype, query * options["scaling"]
+    if getattr(module, "attends_in_fp16", False):
+        query, key, value = query.half(), key.half(), value.half()
+    weights = (query @ key.transpose(2, 3)).softmax(3)
+    return (weights @ value).transpose(1, 2).to(given), weights
 
 
 class Transformer(Encoder):
@@ -110,6 +129,8 @@ class Transformer(Encoder):
         )
         self.widths = dict.fromkeys(depths, config["hidden_size"])
         self._bake_positions(*geometry.tile)
+        for module in self.network.modules():
+            module.shows_attention = attention
 
     def _bake_positions(self, width: int, height: int) -> None:
         """Interpolate the position embeddings now, so that the graph holds a constant."""

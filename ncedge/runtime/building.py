@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 def graph_precisions(bundle: Bundle) -> list[str]:
     """The precisions that a bundle has a graph for."""
-    return [name for name in ("fp32", "fp16") if f"graph-{name}" in bundle.manifest.parts]
+    return [name for name in ("fp32", "fp16", "int8") if f"graph-{name}" in bundle.manifest.parts]
 
 
 def build_for_target(bundle: Bundle, target: str) -> None:

@@ -8,14 +8,20 @@ from ncedge.runtime.bundle import Recipe
 from ncedge.runtime.regions import filter_regions, final_map
 
 # Allowed error, as a share of the expected value or of the limit, whichever is larger.
-TOLERANCE = {"fp32": 0.001, "fp16": 0.03, "bf16": 0.05}
+TOLERANCE = {"fp32": 0.001, "fp16": 0.03, "bf16": 0.05, "int8": 0.05}
 # Multiples of that for the parts of a score. Rounding adds most to the shortest distances, which decide nothing.
 _SLACK = {"score": 1, "novelty": 1, "branches": 2, "map": 4}
+_TIPPED_CELLS = 0.005  # of a map; where encoders round, a lone cell can move far more than any score does
 _EXACT = {
     "product": "it sees another product",
     "counts": "it counts differently",
     "expected_counts": "it expects other counts",
 }
+
+
+def tolerance_of(recipe: Recipe, precision: str) -> float:
+    """Where encoders round, a difference in the last digit can tip a level, in any precision."""
+    return TOLERANCE["int8" if recipe.bundle.manifest.rounded else precision]
 
 
 def run_all(backend: Backend, frames: np.ndarray, batch: int) -> Tensors:
@@ -31,13 +37,13 @@ def prove(backend: Backend, recipe: Recipe) -> float:
     """Run the probes, fail unless the backend agrees with them, and return its largest score error."""
     expected = recipe.probes()
     actual = run_all(backend, expected[INPUT], recipe.bundle.manifest.batch)
-    tolerance = TOLERANCE[backend.precision]
+    tolerance = tolerance_of(recipe, backend.precision)
     if config := recipe.bundle.manifest.region_filter:  # a threshold away, so checked on the backend's own maps
         for index, values in enumerate(actual["map"]):
             filtered = final_map({name: output[index] for name, output in actual.items()}, config)
             if _error(filtered[None], filter_regions(values, config)[None]) > tolerance:
                 raise NcedgeError("its region filter disagrees with the reference on the probe images")
-    return compare(actual, expected, tolerance, "it")
+    return compare(actual, expected, recipe, backend.precision, "it")
 
 
 def holds_a_reject(probes: Tensors) -> bool:
@@ -45,8 +51,8 @@ def holds_a_reject(probes: Tensors) -> bool:
     return bool(probes["score"].max() > 1 + max(TOLERANCE.values()))
 
 
-def compare(actual: Tensors, expected: Tensors, tolerance: float, subject: str) -> float:
-    failure = f"{subject} disagrees with PyTorch on the probe images"
+def compare(actual: Tensors, expected: Tensors, recipe: Recipe, precision: str, subject: str) -> float:
+    failure, tolerance = f"{subject} disagrees with PyTorch on the probe images", tolerance_of(recipe, precision)
     if broken := [name for name, values in actual.items() if not np.isfinite(values).all()]:
         raise NcedgeError(f"{failure}: {broken[0]} is not finite")
     clear = np.abs(expected["score"] - 1) > tolerance
@@ -57,6 +63,8 @@ def compare(actual: Tensors, expected: Tensors, tolerance: float, subject: str) 
         if name in expected and (actual[name][known] != expected[name][known]).any():
             raise NcedgeError(f"{failure}: {mistake}")
     errors = {name: _error(actual[name][known], expected[name][known]) for name in _SLACK}
+    if recipe.bundle.manifest.rounded:
+        errors["map"] = _error(actual["map"][known], expected["map"][known], _TIPPED_CELLS)
     for name, error in errors.items():
         allowed = tolerance * _SLACK[name]
         if error > allowed:
@@ -64,7 +72,8 @@ def compare(actual: Tensors, expected: Tensors, tolerance: float, subject: str) 
     return errors["score"]
 
 
-def _error(actual: np.ndarray, expected: np.ndarray) -> float:
+def _error(actual: np.ndarray, expected: np.ndarray, spared: float = 0) -> float:
+    """The largest error in any probe, without the worst `spared` share of its values."""
     axes = tuple(range(1, expected.ndim))
     scale = np.maximum(np.abs(expected).max(axis=axes, keepdims=True), 1)
-    return float(np.max(np.abs(actual - expected) / scale, initial=0))
+    return float(np.max([np.quantile(each, 1 - spared) for each in np.abs(actual - expected) / scale], initial=0))

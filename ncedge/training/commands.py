@@ -19,6 +19,7 @@ from ncedge.training.discovery import MIN_IMAGES, Founding
 from ncedge.training.model import SET_ASIDE, TrainedModel
 from ncedge.training.placing import learn_more, learn_new_products
 from ncedge.training.product import FOUNDERS
+from ncedge.training.quantising import choose_scales
 from ncedge.training.recipe import fitting_recipe, pick_device
 from ncedge.training.report import Report
 
@@ -31,7 +32,8 @@ def new_model(
     """Learn a model in memory."""
     weights = {name: fetch(source, name in config.branch_networks) for name, source in config.pretrained.items()}
     model, report = TrainedModel(preset, []), Report()
-    blank = partial(fitting_recipe, config=config, weights=weights, device=pick_device(device))
+    chosen_device, scales = pick_device(device), choose_scales(config, weights) if config.int8 else {}
+    blank = partial(fitting_recipe, config=config, weights=weights, device=chosen_device, scales=scales)
     with torch.no_grad():
         for recipe in learn_new_products(blank, images, report, Founding(), keep_suspects):
             model.add(recipe)

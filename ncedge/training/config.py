@@ -36,6 +36,7 @@ class Config(DetectorSettings):
     max_products: int = Field(16, ge=1, le=256)
     product_distance: Fraction | None = None
     calibration_images: int = Field(300, ge=8, le=2000)
+    int8: bool = False
     set_aside: bool = False
     level_light: bool = False
     require_part: bool = False

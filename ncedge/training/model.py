@@ -40,7 +40,8 @@ class TrainedModel:
 
     def blank_recipe(self, images: Sequence[Path]) -> RecipeModel:
         """A further recipe with this model's networks, at the geometry that fits these images."""
-        return fitting_recipe(images, self.config, self.recipes[0].weights, self.recipes[0].device)
+        first = self.recipes[0]
+        return fitting_recipe(images, self.config, first.weights, first.device, first.scales)
 
     def add(self, new: RecipeModel) -> None:
         """Add a recipe, or only its products where another has the same input and branches."""
@@ -58,13 +59,14 @@ class TrainedModel:
         paths = {role: folder / part.path for role, part in manifest.parts.items()}
         weights = {role.removeprefix("encoder-"): p for role, p in paths.items() if role.startswith("encoder-")}
         ignored = read_mask(paths["ignore"]) if "ignore" in paths else None
+        scales = load_file(paths["scales"]) if "scales" in paths else {}
         tensors = {upgrade_tensor_name(k): v for k, v in load_file(paths["state"], device=str(device)).items()}
         tensors |= {
             name: widened_origins(value) for name, value in tensors.items() if name.endswith((".origin", ".origins"))
         }
         recipes = []
         for number, stored in enumerate(manifest.recipes):
-            recipes.append(recipe := RecipeModel(config, stored.geometry, weights, ignored, device))
+            recipes.append(recipe := RecipeModel(config, stored.geometry, weights, ignored, device, scales))
             for index, product in enumerate(stored.products):
                 recipe.add_product(product.name, scope(tensors, f"recipe.{number}.product.{index}"))
             for name, learner in recipe.learners.items():
@@ -98,6 +100,9 @@ class TrainedModel:
         for name, source in self.recipes[0].weights.items():
             with draft.part(f"encoder-{name}") as path:
                 copy_weights(source, path)
+        if scales := self.recipes[0].scales:
+            with draft.part("scales", ".safetensors") as path:
+                path.write_bytes(save(scales))
         if (ignored := self.recipes[0].ignored) is not None:
             with draft.part("ignore", ".png") as path:
                 path.write_bytes(encode_image(255 * ignored.view(np.uint8), ".png"))

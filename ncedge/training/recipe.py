@@ -38,11 +38,12 @@ class RecipeModel:
         weights: Mapping[str, Path],
         ignored: np.ndarray | None,
         device: torch.device,
+        scales: Tensors,
         descriptor_depths: Mapping[str, float] | None = None,
     ) -> None:
         self.config, self.geometry = config, geometry
-        self.weights, self.ignored, self.device = weights, ignored, device
-        self.detector = Detector(config, geometry, weights, ignored, descriptor_depths).to(device)
+        self.weights, self.ignored, self.device, self.scales = weights, ignored, device, scales
+        self.detector = Detector(config, geometry, weights, ignored, scales, descriptor_depths).to(device)
         self.learners = {
             name: settings.learner(self.detector.branches[name], self._tools(name))
             for name, settings in config.branches.items()
@@ -94,7 +95,7 @@ class RecipeModel:
         if all(used) or not config.descriptor_depths:
             return self, state
         lean = RecipeModel(
-            config, self.geometry, self.weights, self.ignored, self.device, self.detector.descriptor_depths
+            config, self.geometry, self.weights, self.ignored, self.device, self.scales, self.detector.descriptor_depths
         )
         dropped = self.config.branches.keys() - branches.keys()
         state = {name: value for name, value in state.items() if dropped.isdisjoint(name.split(".")[:-1])}
@@ -124,7 +125,7 @@ class RecipeModel:
 
 
 def fitting_recipe(
-    images: Sequence[Path], config: Config, weights: Mapping[str, Path], device: torch.device
+    images: Sequence[Path], config: Config, weights: Mapping[str, Path], device: torch.device, scales: Tensors
 ) -> RecipeModel:
     """A recipe that fits these images' geometry and has learned nothing yet."""
     survey = Survey(images)
@@ -133,4 +134,4 @@ def fitting_recipe(
     branches = {name: branch.fitted(geometry) for name, branch in config.branches.items()}
     if config.smallest_defect:  # the other branches already see that much, and this would be the costliest
         branches = {name: branch for name, branch in branches.items() if not branch.zoomed}
-    return RecipeModel(config.model_copy(update={"branches": branches}), geometry, weights, ignored, device)
+    return RecipeModel(config.model_copy(update={"branches": branches}), geometry, weights, ignored, device, scales)

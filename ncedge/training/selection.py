@@ -1,13 +1,13 @@
 """How much each branch counts for a product, judged on its good images and synthetic damage."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable
 from itertools import compress
 
 import numpy as np
 
-from ncedge.models.tensors import scope
+from ncedge.models.tensors import concatenate, scope
+from ncedge.training.encoding import pool_size
 from ncedge.training.product import ProductMemory
 from ncedge.training.recipe import RecipeModel
 from ncedge.training.synthetic import blemish, damage, misassemble
@@ -51,13 +51,15 @@ def choose_branches(
 def damage_scores(recipe: RecipeModel, product: ProductMemory) -> dict[str, np.ndarray]:
     """For each kind of damage, the (samples, branches) held-out scores of the product's damaged samples."""
     rng, samples = np.random.default_rng(recipe.config.seed), scope(product.tensors, "samples")
-    scores = defaultdict(list)
-    for frame, origin in zip(samples["frame"].cpu().numpy(), samples["origin"], strict=True):
-        frames = np.stack([change(frame, rng, recipe.geometry.patch) for change in _DAMAGE.values()])
-        raw = product.held_out(recipe.embed(frames) | {"origin": origin.expand(len(frames), -1)})
-        for kind, row in zip(_DAMAGE, raw, strict=True):
-            scores[kind].append(row)
-    return {kind: np.array(rows) for kind, rows in scores.items()}
+    scores, together = [], max(1, pool_size(recipe) // len(_DAMAGE))
+    for frames, origins in zip(samples["frame"].split(together), samples["origin"].split(together), strict=True):
+        damaged = (
+            np.stack([change(frame, rng, recipe.geometry.patch) for change in _DAMAGE.values()])
+            for frame in frames.cpu().numpy()
+        )
+        evidence = concatenate([recipe.embed(each) for each in damaged])
+        scores.append(product.held_out(evidence | {"origin": origins.repeat_interleave(len(_DAMAGE), 0)}))
+    return {kind: np.concatenate(scores)[index :: len(_DAMAGE)] for index, kind in enumerate(_DAMAGE)}
 
 
 def structural_weights(weights: np.ndarray, aurocs: np.ndarray) -> np.ndarray:

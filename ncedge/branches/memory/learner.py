@@ -12,7 +12,6 @@ from ncedge.models.coreset import greedy_coreset
 from ncedge.models.tensors import Tensors, pad_rows, take
 
 _CANDIDATES = 1500  # for the memory, of a zoomed image's patches; neighbours overlap, so little is lost
-_CHUNK = 128  # patches searched at once, so that their distances stay in the processor's cache
 _SHARED = 0.25  # of the rows may be missing from a basis that several images share
 _OUT_OF_REACH = 8.0  # off a row's bias; no patch is that far from a row
 
@@ -33,7 +32,9 @@ class MemoryLearner(Learner):
         rows = torch.cat([store.get("rows", patches[0, :0]), offered.flatten(0, 1)])
         row_origins = torch.cat([store.get("origins", origins[:0]), origins.repeat_interleave(offered.shape[1], 0)])
         first = int(torch.randint(len(rows), ()))
-        kept = greedy_coreset(rows.float(), self.branch.config.rows, first)
+        sample = rows[:: max(1, len(rows) // self.branch.config.rows)]
+        searched = coordinates(rows[None].float(), take(self._searchable(sample), None))[0]
+        kept = greedy_coreset(searched, self.branch.config.rows, first)
         store.update(rows=rows[kept], origins=row_origins[kept])
 
         memory = self._searchable(store["rows"])
@@ -101,8 +102,7 @@ class MemoryLearner(Learner):
 
     def _distances(self, patches: Tensor, memory: Tensors, related: Tensor) -> Tensor:
         """(1, L) distances from an image's (L, D) patches to the nearest row that is not `related` (R,)."""
-        state, chunks = _without(memory, related), patches[None].float().split(_CHUNK, dim=1)
-        return torch.cat([self.branch.distances(chunk, state) for chunk in chunks], dim=1)
+        return self.branch.distances(patches[None].float(), _without(memory, related))
 
     def _searchable(self, rows: Tensor, basis_from: Tensor | slice = slice(None)) -> Tensors:
         """(R, D) rows as `PatchMemory.distances` takes them. The basis is their principal components."""

@@ -15,6 +15,7 @@ from ncedge.models.tensors import Tensors
 HARDEST = 6  # times the patches in a score are kept of an image, to score it again later
 _ODDEST = 12  # patches that are shown to later branches
 _BIAS_COLUMNS = 8  # two are used; tensor cores want a multiple of eight
+_CHUNK = 256  # patches that training searches at once, so that their distances stay in the processor's cache
 _MAX_TOP_K = 3840  # TensorRT's limit
 _RESOLUTION = 0.01  # below this, a distance is rounding error, which the root would magnify
 _REMAINDER = 2.0  # makes up for the direction that a remainder loses
@@ -44,7 +45,7 @@ class PatchMemory(Branch):
 
     def forward(self, embedding: Tensors, state: Tensors) -> Tensors:
         points = coordinates(embedding["patches"], state)
-        distances = self._distances(points, state) * self.watched
+        distances = self._distances(points, self._with_bias(state)) * self.watched
         cells = torch.minimum(distances, self.best_windows(distances)) if self.window > 1 else distances
         found = {"raw": self.pool(distances), "raw_map": cells.unflatten(1, self.grid)}
         return found | self.oddest(points, distances, state)
@@ -55,7 +56,8 @@ class PatchMemory(Branch):
         The state holds what `coordinates` takes, `rows` (N, R, d) in those coordinates, and each
         row's `bias` (N, R) of −|row|²/2.
         """
-        return self._distances(coordinates(patches, state), state)
+        rows, points = self._with_bias(state), coordinates(patches, state)
+        return torch.cat([self._distances(chunk, rows) for chunk in points.split(_CHUNK, dim=1)], dim=1)
 
     def oddest(self, points: Tensor, distances: Tensor, state: Tensors) -> Tensors:
         """The `cells` (N, k) of the farthest (N, L, d) points, and what they are like: `oddest` (N, k, 2d − 1).
@@ -64,23 +66,26 @@ class PatchMemory(Branch):
         """
         farthest, cells = distances.topk(self.kept, dim=1)
         points = points.gather(1, cells[..., None].expand(-1, -1, points.shape[2]))
-        nearest = self._closeness(points, state).argmax(2)
+        nearest = self._closeness(points, self._with_bias(state)).argmax(2)
         rows = state["rows"].gather(1, nearest[..., None].expand(-1, -1, points.shape[2])).float()
         return {
             "cells": cells,
             "oddest": torch.cat([(points - rows)[..., :-1], points[..., :-1], farthest[..., None]], dim=2),
         }
 
-    def _distances(self, points: Tensor, state: Tensors) -> Tensor:
-        return _root(points.square().sum(2) - 2 * self._closeness(points, state).amax(2).float())
+    def _distances(self, points: Tensor, rows: Tensor) -> Tensor:
+        return _root(points.square().sum(2) - 2 * self._closeness(points, rows).amax(2).float())
 
-    def _closeness(self, points: Tensor, state: Tensors) -> Tensor:
-        """(N, L, R). The bias rides in the product, because adding it afterwards can take longer than the product."""
+    def _closeness(self, points: Tensor, rows: Tensor) -> Tensor:
+        """(N, L, R), from rows with their bias."""
+        return F.pad(points, (0, _BIAS_COLUMNS), value=1).to(self.search_dtype) @ rows.transpose(1, 2)
+
+    def _with_bias(self, state: Tensors) -> Tensor:
+        """(N, R, d + 8) rows. The bias rides in the product, because adding it afterwards can take longer."""
         bias = state["bias"][..., None].float()
         coarse = (16 * bias).round() / 16  # exact in any precision, and the rest is small
         rows = F.pad(torch.cat([state["rows"].float(), coarse, bias - coarse], dim=2), (0, _BIAS_COLUMNS - 2))
-        points = F.pad(points, (0, _BIAS_COLUMNS), value=1)
-        return points.to(self.search_dtype) @ rows.to(self.search_dtype).transpose(1, 2)
+        return rows.to(self.search_dtype)
 
     def pool(self, distances: Tensor) -> Tensor:
         """(N,) scores from (N, L) distances: the mean of the highest windows."""

@@ -15,7 +15,7 @@ class Backend(ABC):
 
     name: str
     device: str
-    precision: str  # fp32, fp16 or bf16
+    precision: str  # fp32, fp16, bf16, int8 or int8+bf16
     probe_error: float  # the largest score error on the probes, once proven
 
     @staticmethod
@@ -24,8 +24,13 @@ class Backend(ABC):
         """What this backend would run on here. Raises the reason if it cannot."""
 
     @staticmethod
-    def reduced_precision() -> str | None:
-        """The precision below FP32 that is faster here, if there is one."""
+    def reduced_precisions(lowest: str) -> list[str]:
+        """Those that beat FP32 here, fastest first, for a bundle whose `lowest` precision is fp16 or int8."""
+        return [lowest]
+
+    @staticmethod
+    def remark(precision: str) -> str | None:
+        """What a user should know of this precision here."""
         return None
 
     @abstractmethod

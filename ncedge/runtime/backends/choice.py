@@ -22,16 +22,16 @@ def open_backend(recipe: Recipe, name: str = "auto", precision: str = "auto") ->
     """The fastest proven backend. Only what is left to `auto` falls back, and it says so."""
     check_choice("backend", name, ("auto", *BACKENDS))
     check_choice("precision", precision, ("auto", "fp32"))
-    reduce = precision == "auto" and recipe.bundle.manifest.precision != "fp32"
+    lowest = recipe.bundle.manifest.precision if precision == "auto" else "fp32"
     failures = []
     for kind in BACKENDS.values() if name == "auto" else [BACKENDS[name]]:
         try:
             kind.survey()
-            reduced = kind.reduced_precision() if reduce else None
+            reduced = kind.reduced_precisions(lowest) if lowest != "fp32" else []
         except Exception as error:
             failures.append(f"{kind.name}: {describe(error)}")
             continue
-        for attempt in filter(None, (reduced, "fp32")):
+        for attempt in (*reduced, "fp32"):
             try:
                 backend = open_proven(kind, recipe, attempt)
             except Exception as error:
@@ -39,6 +39,8 @@ def open_backend(recipe: Recipe, name: str = "auto", precision: str = "auto") ->
                 continue
             if failures:
                 log.warning("Running %s instead of\n  %s", backend, "\n  ".join(failures))
+            if remark := kind.remark(attempt):
+                log.info("%s", remark)
             return backend
     if len(failures) == 1:
         raise NcedgeError(f"cannot run {recipe.bundle.folder} on {failures[0]}")

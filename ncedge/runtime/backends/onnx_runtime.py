@@ -9,6 +9,7 @@ import numpy as np
 
 from ncedge.errors import NcedgeError, install_hint
 from ncedge.runtime.backends.base import INPUT, Backend, Tensors
+from ncedge.runtime.backends.processor import int8_remark
 from ncedge.runtime.bundle import Recipe
 
 _CUDA = "CUDAExecutionProvider"
@@ -25,10 +26,15 @@ def import_onnxruntime(extra: str = "cpu") -> Any:
 
 class CpuBackend(Backend):
     name = "cpu"
+    remark = staticmethod(int8_remark)
 
     @staticmethod
     def survey() -> str:
         return f"ONNX Runtime {import_onnxruntime().__version__} on {platform.machine()}"
+
+    @staticmethod
+    def reduced_precisions(lowest: str) -> list[str]:
+        return ["int8"] if lowest == "int8" else []
 
     def __init__(self, recipe: Recipe, precision: str) -> None:
         self.device, self.precision = f"{platform.machine()} CPU", precision
@@ -79,8 +85,8 @@ class CudaBackend(CpuBackend):
         return f"ONNX Runtime {ort.__version__} with CUDA"
 
     @staticmethod
-    def reduced_precision() -> str | None:
-        return "fp16"
+    def reduced_precisions(lowest: str) -> list[str]:
+        return ["fp16"] if lowest == "fp16" else []  # on CUDA, ONNX Runtime has no integer kernels for Q/DQ
 
     def __init__(self, recipe: Recipe, precision: str) -> None:
         self.device, self.precision = "CUDA device 0", precision

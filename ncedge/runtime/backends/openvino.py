@@ -10,6 +10,7 @@ import numpy as np
 
 from ncedge.errors import NcedgeError, install_hint
 from ncedge.runtime.backends.base import Backend, Tensors
+from ncedge.runtime.backends.processor import int8_remark, lacks_int8_instructions
 from ncedge.runtime.bundle import Recipe
 
 
@@ -28,29 +29,50 @@ def _cpu(name: str) -> Any:
     return _openvino()[1].get_property("CPU", name)
 
 
+def _multiply_by_convolving(model: Any) -> None:
+    """Make each INT8 product a 1×1 convolution. Without VNNI, OpenVINO computes those three times as fast."""
+    ops = import_module("openvino.opset13")
+    for product in (node for node in model.get_ops() if node.get_type_name() == "MatMul"):
+        scaled = product.input_value(1).get_node()
+        weight = scaled.input_value(0).get_node() if scaled.get_type_name() == "Multiply" else scaled
+        while weight.get_type_name() in ("Subtract", "Convert"):  # the rest of a DequantizeLinear
+            weight = weight.input_value(0).get_node()
+        if weight.get_type_name() != "Constant" or weight.data.dtype != np.int8:
+            continue
+        (inputs, outputs), steps = weight.data.shape, ops.reshape(scaled.input_value(1), [-1, 1, 1, 1], False)
+        kernel = ops.multiply(ops.convert(ops.constant(weight.data.T.copy()[..., None, None]), np.float32), steps)
+        cells = ops.transpose(ops.reshape(product.input_value(0), [1, 1, -1, inputs], False), [0, 3, 1, 2])
+        cells = ops.transpose(ops.convolution(cells, kernel, [1, 1], [0, 0], [0, 0], [1, 1]), [0, 2, 3, 1])
+        product.output(0).replace(ops.reshape(cells, list(product.get_output_shape(0)), False).output(0))
+
+
 class OpenVinoBackend(Backend):
     name = "openvino"
+    remark = staticmethod(int8_remark)
 
     @staticmethod
     def survey() -> str:
         return f"OpenVINO {_openvino()[0].__version__.split('-')[0]} on {_cpu('FULL_DEVICE_NAME').strip()}"
 
     @staticmethod
-    def reduced_precision() -> str | None:
-        return "bf16" if "BF16" in _cpu("OPTIMIZATION_CAPABILITIES") else None
+    def reduced_precisions(lowest: str) -> list[str]:
+        has_bf16 = "BF16" in _cpu("OPTIMIZATION_CAPABILITIES")
+        return ["int8+bf16"] * has_bf16 + ["int8"] if lowest == "int8" else ["bf16"] * has_bf16
 
     def __init__(self, recipe: Recipe, precision: str) -> None:
         ov, core = _openvino()
         self.device, self.precision = _cpu("FULL_DEVICE_NAME").strip(), precision
-        model = core.read_model(recipe.graph("fp32"))
+        model = core.read_model(recipe.graph("int8" if "int8" in precision else "fp32"))
         # As constants, the memories are packed for the matrix kernels once instead of on every frame.
         for name, array in recipe.state().items():
             parameter = model.input(name).get_node()
             parameter.output(0).replace(ov.op.Constant(array).output(0))
             model.remove_parameter(parameter)
+        if "int8" in precision and lacks_int8_instructions():
+            _multiply_by_convolving(model)
         model.validate_nodes_and_infer_types()
         self._outputs = [output.any_name for output in model.outputs]
-        hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": precision.replace("fp", "f")}
+        hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "bf16" if "bf16" in precision else "f32"}
         self._request = core.compile_model(model, "CPU", hints).create_infer_request()
 
     def run(self, frames: np.ndarray) -> Tensors:

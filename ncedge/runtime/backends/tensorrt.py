@@ -79,10 +79,6 @@ class TensorRTBackend(Backend):
         trt = import_tensorrt()
         return f"{trt.__name__} {trt.__version__} on {gpu}"
 
-    @staticmethod
-    def reduced_precision() -> str | None:
-        return "fp16"
-
     def __init__(self, recipe: Recipe, precision: str) -> None:
         self._cuda, gpu = _start_cuda(), describe_gpu()
         self.device, self.precision = gpu["name"], precision

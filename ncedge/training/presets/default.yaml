@@ -14,6 +14,7 @@ branches:
   set-cnn: {kind: set, encoder: cnn, depths: [0.5, 0.75], pooling: max}
   colour: {kind: colour, depths: [0.6], weight: 0.65}
   taught: {kind: taught}
+int8: true
 choose_branches: true
 set_aside: true
 level_light: true

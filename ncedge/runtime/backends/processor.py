@@ -1,0 +1,19 @@
+"""What this CPU can do."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+_CPU_INFO = Path("/proc/cpuinfo")
+
+
+@cache
+def lacks_int8_instructions() -> bool:
+    """Whether it is known to have neither x86's VNNI nor Arm's dot product."""
+    return _CPU_INFO.exists() and not re.search(rb"_vnni\b|\basimddp\b", _CPU_INFO.read_bytes())
+
+
+def int8_remark(precision: str) -> str | None:
+    if "int8" in precision and lacks_int8_instructions():
+        return "This CPU has no INT8 instructions, so it runs the INT8 graph on general ones, which is slower."
+    return None
