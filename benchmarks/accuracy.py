@@ -1,6 +1,6 @@
 """Accuracy through the exported bundle, with the same settings on every data set.
 
-python benchmarks/accuracy.py DATA... [--parity] [--keep DIR] [-- OPTIONS OF ncedge train]
+python benchmarks/accuracy.py DATA... [--parity BACKEND:PRECISION...] [--keep DIR] [-- OPTIONS OF ncedge train]
 
 The last row has the share of all good images that are rejected, and the means over the sets of the other figures.
 """
@@ -26,15 +26,15 @@ from common import auroc, data_sets, load_tests, parser, print_row, run_ncedge
 METRICS = {"image_auroc": "image AUROC", "pixel_auroc": "pixel AUROC", "pixel_ap": "pixel AP", "aupro": "AUPRO"}
 
 
-def parity(folder, model, bundle, scores):
+def parity(folder, model, bundle, scores, ways):
     """For each way to run: its scores, PyTorch's, and which images are defective."""
     from ncedge.training.recipe import pick_device
 
     loaded, opened = TrainedModel.load(model, pick_device("cpu")).recipes[0], Bundle.open(bundle)
     _, frames, defective = load_tests(folder, loaded.geometry)
-    for precision in dict.fromkeys(("fp32", opened.manifest.precision)):
-        backend = open_proven(BACKENDS["cpu"], opened.recipes[0], precision)
-        scores[f"cpu ({precision})"] = run_all(backend, frames, 1)["score"]
+    for name, precision in (way.split(":") for way in ways):
+        with closing(open_proven(BACKENDS[name], opened.recipes[0], precision)) as backend:
+            scores[f"{name} ({precision})"] = run_all(backend, frames, 1)["score"]
     reference = loaded.predict(frames, loaded.state())["score"]
     return {way: (np.array(found), reference, defective) for way, found in scores.items()}
 
@@ -42,7 +42,8 @@ def parity(folder, model, bundle, scores):
 def print_parity(results):
     print_row(
         "against PyTorch",
-        "largest score error, %",
+        "median score error, %",
+        "largest, %",
         "largest AUROC change",
         "verdicts that agree",
         "on the worst set, %",
@@ -51,9 +52,10 @@ def print_parity(results):
     for way in dict.fromkeys(way for result in results for way in result):
         sets = [result[way] for result in results if way in result]
         agree = [(found > 1) == (reference > 1) for found, reference, _ in sets]
+        errors = np.concatenate([np.abs(found / reference - 1) for found, reference, _ in sets])
         print_row(
             way,
-            f"{100 * max(np.abs(found / reference - 1).max() for found, reference, _ in sets):.3f}",
+            *(f"{100 * error:.2f}" for error in np.quantile(errors, [0.5, 1])),
             f"{max(abs(auroc(found, bad) - auroc(reference, bad)) for found, reference, bad in sets):.2f}",
             f"{sum(map(np.sum, agree))} of {sum(map(len, agree))}",
             100 * float(min(map(np.mean, agree))),
@@ -62,7 +64,7 @@ def print_parity(results):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--parity", action="store_true", help="compare every test image's score with PyTorch's")
+    arguments.add_argument("--parity", nargs="*", help="compare every score with PyTorch's, also on these, as cpu:int8")
     arguments.add_argument("--backend", default="auto")
     arguments.add_argument("--keep", type=Path, help="leave the models and bundles in this folder")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
@@ -86,7 +88,7 @@ def main():
                 f"{pipeline.backend.name} ({pipeline.backend.precision})": [r.score for _, r in evaluation.outcomes]
             }
             runs.append((folder, model, bundle, scores))
-        parities = [parity(*run) for run in runs if args.parity]
+        parities = [parity(*run, args.parity) for run in runs if args.parity is not None]
 
     means = [100 * np.mean([found[key] for found in summaries if found[key]] or [np.nan]) for key in METRICS]
     false_rejects = sum(found["false_rejects"] for found in summaries) / sum(found["good"] for found in summaries)

@@ -65,7 +65,7 @@ def learn(paths, preset, config):
 
 
 def cache_embeddings():
-    """From now on, encode each frame once for all models with the same input and encoders."""
+    """From now on, encode each frame once for all models with the same input and encoders. Returns how to forget."""
     from ncedge.models.tensors import concatenate
     from ncedge.training.recipe import RecipeModel
 
@@ -78,6 +78,7 @@ def cache_embeddings():
         return concatenate([cache[key] for key in keys])
 
     RecipeModel.embed = cached
+    return cache.clear
 
 
 def print_row(*cells, header=False):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ncedge.models.tensors import Tensors
+from ncedge.models.tensors import Tensors, scope
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +27,11 @@ def roundable_layers(network: nn.Module) -> dict[str, nn.Linear | nn.Conv2d]:
 
 
 def round_layers(network: nn.Module, scales: Tensors) -> None:
-    """Replace each layer that has a `step` among the scales."""
+    """Replace each layer that has scales."""
     for name, layer in roundable_layers(network).items():
-        if (step := scales.get(f"{name}.step")) is None:
-            continue
-        if isinstance(layer, nn.Linear):
-            network.set_submodule(name, RoundedLinear(layer, step, scales[f"{name}.centre"]))
-        else:
-            network.set_submodule(name, RoundedConv(layer, step))
+        if own := scope(scales, name):
+            rounded = RoundedLinear(layer, **own) if isinstance(layer, nn.Linear) else RoundedConv(layer, **own)
+            network.set_submodule(name, rounded)
 
 
 class Rounded(nn.Module):
@@ -75,11 +72,12 @@ class RoundedLinear(Rounded):
     offset: Tensor
     bias: Tensor
 
-    def __init__(self, layer: nn.Linear, step: Tensor, centre: Tensor) -> None:
+    def __init__(self, layer: nn.Linear, step: Tensor, centre: Tensor, mean: Tensor) -> None:
         weight = layer.weight * step
         weight_step = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_LEVELS
-        bias = layer.weight @ centre + (0 if layer.bias is None else layer.bias)
-        super().__init__((weight / weight_step[:, None]).round().T.contiguous(), weight_step, torch.tensor(1.0), bias)
+        weight = (weight / weight_step[:, None]).round()
+        bias = layer(mean) - weight_step * (weight @ ((mean - centre) / step))  # so that the mean input has no error
+        super().__init__(weight.T.contiguous(), weight_step, torch.tensor(1.0), bias)
         self.register_buffer("gain", 1 / step)
         self.register_buffer("offset", -centre / step)
 
@@ -153,7 +151,7 @@ def _kernels_are_exact() -> bool:
         layer.weight.fill_(_WEIGHT_LEVELS)
     rows, cells = torch.full((64, 64), float(LEVELS)), torch.full((1, 64, 8, 8), float(LEVELS))
     try:
-        return torch.equal(RoundedLinear(linear, one, 0 * one).in_integers(rows), linear(rows)) and torch.allclose(
+        return torch.equal(RoundedLinear(linear, one, 0 * one, 0 * one).in_integers(rows), linear(rows)) and torch.allclose(
             RoundedConv(convolution, one[0]).in_integers(cells), convolution(cells)
         )
     except (AttributeError, RuntimeError) as error:

@@ -31,7 +31,7 @@ _MOST_CHANGE = 0.4  # mean distance between an encoder's unit patches and their 
 
 @torch.no_grad()
 def choose_scales(config: DetectorSettings, weights: Mapping[str, Path]) -> Tensors:
-    """The `step` of each layer's input, and a linear layer's `centre`, as `<encoder>.<layer>.<name>`."""
+    """The `step` of each layer's input, and a linear layer's `centre` and `mean`, as `<encoder>.<layer>.<name>`."""
     scales: Tensors = {}
     for name in config.used_encoders:
         readers = [each for each in config.branches.values() if each.encoder == name and not each.reads_branches]
@@ -70,7 +70,8 @@ def _linear_scales(values: Tensor) -> Tensors:
     step = _HEADROOM * reach.max() * (reach / reach.max()) ** _SMOOTHING / LEVELS
     # Behind a GELU nothing comes below the lowest value, so all spare levels go above the highest.
     one_sided = low.min() > -0.2
-    return {"step": step, "centre": low.min() + LEVELS * step if one_sided else (low + high) / 2}
+    centre = low.min() + LEVELS * step if one_sided else (low + high) / 2
+    return {"step": step, "centre": centre, "mean": values.flatten(0, -2).mean(0)}
 
 
 def _convolution_scales(values: Tensor) -> Tensors:
