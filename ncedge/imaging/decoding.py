@@ -1,13 +1,15 @@
 """Turning image files into pixels, and back."""
 
+import io
 from pathlib import Path
 
 import cv2
 import numpy as np
+import tifffile
 
 from ncedge.errors import ImageError
 from ncedge.formats.storage import write_whole
-from ncedge.imaging.headers import MAX_PIXELS, TOO_LARGE, format_of, read_header
+from ncedge.imaging.headers import DAMAGED, MAX_PIXELS, TOO_LARGE, format_of, read_header
 
 MAX_FILE_BYTES = 1 << 30
 
@@ -42,6 +44,8 @@ def decode_image(data: bytes) -> np.ndarray:
 def decode_values(data: bytes) -> np.ndarray:
     """As `decode_image`, but of whatever number type the file has."""
     header = read_header(data)  # OpenCV tells neither an image's size before decoding it, nor why it fails
+    if header.planes:
+        return _upright(_decode_planes(data, header.page), header.orientation)
     flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_IGNORE_ORIENTATION if header.orientation else 0)
     try:
         _, pages = cv2.imdecodemulti(np.frombuffer(data, np.uint8), flags, None, (header.page, header.page + 1))
@@ -50,6 +54,13 @@ def decode_values(data: bytes) -> np.ndarray:
     if not pages:
         raise ImageError(header.failure)
     return _upright(pages[0], header.orientation)
+
+
+def _decode_planes(data: bytes, page: int) -> np.ndarray:
+    try:
+        return np.dstack(list(tifffile.imread(io.BytesIO(data), key=page)[2::-1]))
+    except Exception as error:  # each codec has an error of its own
+        raise ImageError(DAMAGED) from error
 
 
 def _upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:

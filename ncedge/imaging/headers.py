@@ -49,6 +49,7 @@ class Header:
     size: tuple[int, int]  # width, height
     page: int = 0  # where the picture lies among the file's thumbnails
     orientation: int | None = None  # the EXIF value, where the decoder cannot be trusted to find it
+    planes: bool = False  # 16-bit RGB in separate planes, which OpenCV scrambles
     failure: str = DAMAGED  # what it means if the decoder gives up
 
 
@@ -130,11 +131,18 @@ def _tiff_header(data: bytes) -> Header:
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
         if any(data[link : link + file.tiff.offsetsize]) or max(ends) > len(data):
             raise ImageError(DAMAGED)
+        orientation = page.tags.valueof("Orientation")
     if misread := "a picture nested under its thumbnail" if page in nested else _misread(page):
         raise ImageError(_unsupported(misread))
     rare = _rare(page)
     size = (page.imagewidth, page.imagelength)
+    if _has_deep_planes(page):
+        return Header("TIFF", size, pages.index(page), orientation, planes=True)
     return Header("TIFF", size, pages.index(page), failure=_unsupported(rare) if rare else DAMAGED)
+
+
+def _has_deep_planes(page: TiffPage) -> bool:
+    return page.bitspersample > 8 and page.samplesperpixel > 1 and page.planarconfig == PLANARCONFIG.SEPARATE
 
 
 def _misread(page: TiffPage) -> str | None:
@@ -142,9 +150,11 @@ def _misread(page: TiffPage) -> str | None:
     compression = page.compression.name if isinstance(page.compression, COMPRESSION) else "an unknown"
     if not _COMPRESSIONS.fullmatch(compression):
         return f"{compression} compression"
+    if page.samplesperpixel > 4:
+        return f"{page.samplesperpixel} channels"
     if page.photometric in _GREY and page.samplesperpixel > (1 if page.bitspersample > 8 else 2):
         return f"{page.samplesperpixel} channels that are not RGB"
-    if page.bitspersample > 8 and page.samplesperpixel > 1 and page.planarconfig == PLANARCONFIG.SEPARATE:
+    if _has_deep_planes(page) and page.bitspersample != 16:
         return f"{page.bitspersample}-bit colours in separate planes"
     if page.bitspersample > 8 and page.photometric not in (*_GREY, PHOTOMETRIC.RGB):
         return f"{page.bitspersample}-bit colours that are not RGB"

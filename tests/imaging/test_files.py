@@ -16,6 +16,7 @@ from tests.drawn import draw_part
 PART = draw_part()
 RGB, OTHER = PART[..., ::-1], draw_part(1)[::-1]
 DEEP = RGB.astype(np.uint16) * 257
+PLANES = {"photometric": "rgb", "planarconfig": 2}
 
 
 def saved(kind, *pictures, **options):
@@ -85,7 +86,7 @@ UNSUPPORTED = {
     "LZMA compression": tiff((RGB, {"compression": "lzma"})),
     "an unknown compression": with_tag(tiff((RGB, {})), "Compression", 40000),
     "4 bits": with_tag(tiff((RGB[..., 0], {})), "BitsPerSample", 4),
-    "16-bit colours in separate planes": tiff((DEEP.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": 2})),
+    "32-bit colours in separate planes": tiff((DEEP.transpose(2, 0, 1).astype(np.uint32), PLANES)),
     "3 channels that are not RGB": tiff((RGB, {"photometric": "minisblack", "planarconfig": 1})),
     "16-bit colours that are not RGB": tiff((np.dstack([DEEP, DEEP[..., 0]]), {"photometric": "separated"})),
     "GIF": saved("gif", RGB),
@@ -101,18 +102,34 @@ def test_an_unsupported_file_is_called_so_with_the_reason(reason):
         decode_image(UNSUPPORTED[reason])
 
 
-@pytest.mark.parametrize("name", ["LZMA compression", "float32", "16-bit colours in separate planes"])
+@pytest.mark.parametrize("name", ["LZMA compression", "float32", "32-bit colours in separate planes"])
 def test_a_truncated_file_is_called_truncated_whatever_its_kind(name):
     with pytest.raises(ImageError, match="truncated"):
         decode_image(UNSUPPORTED[name][:-500])
 
 
 @pytest.mark.parametrize("byteorder", "<>")
-@pytest.mark.parametrize("how", [{}, {"tile": (32, 32)}, {"compression": "zlib", "predictor": True}])
+@pytest.mark.parametrize(
+    "how", [{}, {"tile": (32, 32)}, {"compression": "zlib", "predictor": True}, {"compression": "lzw"}]
+)
 def test_every_layout_of_a_tiff_that_is_read_gives_the_same_pixels(byteorder, how):
-    planes = (RGB.transpose(2, 0, 1), how | {"photometric": "rgb", "planarconfig": 2})
-    assert np.array_equal(decode_image(tiff(planes, byteorder=byteorder)), PART)
-    assert np.array_equal(decode_image(tiff((DEEP, how), byteorder=byteorder)), DEEP[..., ::-1])
+    for pixels in (RGB, DEEP - RGB[::-1] // 9):
+        with_alpha = np.dstack([pixels, np.full_like(pixels[..., 0], np.iinfo(pixels.dtype).max)])
+        for page in ((pixels, how), *((each.transpose(2, 0, 1), how | PLANES) for each in (pixels, with_alpha))):
+            assert np.array_equal(decode_image(tiff(page, byteorder=byteorder)), pixels[..., ::-1])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_separate_planes_are_turned_as_their_interleaved_copy_is(orientation):
+    how = {"extratags": [(274, "H", 1, orientation)]}
+    assert np.array_equal(decode_image(tiff((DEEP.transpose(2, 0, 1), how | PLANES))), decode_image(tiff((DEEP, how))))
+
+
+def test_damaged_planes_are_called_damaged():
+    data = tiff((DEEP.transpose(2, 0, 1), PLANES | {"compression": "zlib"}))
+    for damaged in (data[:-500], data[:-900] + bytes(900)):
+        with pytest.raises(ImageError, match="damaged"):
+            decode_image(damaged)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
