@@ -2,8 +2,8 @@
 
     python benchmarks/nc_tfad.py DATA... [--backbone NAME] [--seeds N]
 
-The full method runs through ncedge's own training. The variants replay its class tokens from one
-other random start, so compare them with each other.
+The full method runs through ncedge's own training. The variants learn its class tokens again from one
+other random start, so compare them with each other. The last table gives each category's image AUROC.
 """
 
 import logging
@@ -20,10 +20,11 @@ from ncedge.branches.collapse.module import Collapse
 from ncedge.evaluation.metrics import PixelTally, Ranking
 from ncedge.imaging.datasets import find_good_images
 from ncedge.imaging.decoding import read_image
+from ncedge.models.tensors import scope
 from ncedge.runtime.regions import final_map
 from ncedge.training.config_files import load_config
 
-from common import cache_embeddings, data_sets, learn, load_tests, parser, print_row
+from common import auroc, cache_embeddings, data_sets, learn, load_tests, parser, print_row
 
 PAPER_ORDER = """
 tile transistor toothbrush leather carpet wood pill hazelnut capsule cable bottle zipper grid screw metal_nut
@@ -35,6 +36,10 @@ LOSSES = {
     "+ FNCC": {"inter": 0, "intra": 0},
     "+ both": {},
 }
+
+
+REPLAY = 256
+BY_CATEGORY = ("NC-TFAD", f"`replay: {REPLAY}`", "learned alone", "NC-TFAD on synthetic damage")
 
 
 def image_metrics(scores, labels):
@@ -58,13 +63,17 @@ def pixel_metrics(samples, outputs, config):
     return list(tally.metrics().values())
 
 
-def replay(pairs, batches, config, seed):
+def relearn(pairs, batches, config, seed):
     """A projection learned from (images, 2, d) recorded tokens, in these batches."""
     torch.manual_seed(seed)
     shared = {}
     for batch in batches:
         learn_batch(shared, *pairs[list(batch)].unbind(1), config)
     return {name: shared[name][None] for name in ("projection", "etf")}
+
+
+def confidences(tokens, state):
+    return Collapse.confidence(tokens, state).cpu().numpy()
 
 
 def compositions(lengths, size, rng):
@@ -88,7 +97,7 @@ def main():
     arguments.add_argument("--seeds", type=int, default=3)
     cache_embeddings()
     args, rows, pixels, pairs = arguments.parse_args(), defaultdict(list), [], []
-    sets = data_sets(args.data)
+    sets, categories, false_rejects = data_sets(args.data), [], []
     names = sorted(sets, key=PAPER_ORDER.index) if set(sets) <= set(PAPER_ORDER) else list(sets)
     logging.disable(logging.WARNING)
 
@@ -113,11 +122,22 @@ def main():
         batches = compositions(list(map(len, segments)), settings.batch // 2, rng)
         stream = batches.pop("stream")
         variants = {label: (stream, settings.model_copy(update=off)) for label, off in LOSSES.items()}
-        for label, variant in (variants | {label: (order, settings) for label, order in batches.items()}).items():
-            state = replay(torch.cat(pairs), *variant, seed)
-            rows[label].append(
-                image_metrics([Collapse.confidence(each, state).cpu().numpy() for each in tokens], labels)
-            )
+        variants |= {label: (order, settings) for label, order in batches.items()}
+        variants[BY_CATEGORY[1]] = (stream, settings.model_copy(update={"replay": REPLAY}))
+        recorded = torch.cat(pairs)
+        for label, variant in variants.items():
+            state = relearn(recorded, *variant, seed)
+            scores = [confidences(each, state) for each in tokens]
+            rows[label].append(image_metrics(scores, labels))
+
+        categories.append([])
+        for index, own in enumerate(recorded.split(list(map(len, segments)))):
+            alone = relearn(own, torch.arange(len(own)).split(settings.batch // 2), settings, seed)
+            found = (outputs[index]["score"], scores[index], confidences(tokens[index], alone))
+            twins = confidences(own.flatten(0, 1), scope(model.state(), "nc")), np.arange(2 * len(own)) % 2 == 1
+            categories[-1].append([*(auroc(each, labels[index]) for each in found), auroc(*twins)])
+        good = np.concatenate([each["score"][~bad] for each, bad in zip(outputs, labels, strict=True)])
+        false_rejects.append(np.mean(good > 1))
 
     def spread(runs):
         return [f"{100 * np.mean(column):.1f} ± {100 * np.std(column):.1f}" for column in np.transpose(runs)]
@@ -127,6 +147,10 @@ def main():
         print_row(label, *spread(runs))
     print_row("pixel AUROC", "pixel AP", "AUPRO", header=True)
     print_row(*spread(pixels))
+    print_row("set", *BY_CATEGORY, header=True)
+    for name, figures in zip(names, np.mean(categories, axis=0).tolist(), strict=True):
+        print_row(name, *figures)
+    print(f"\n{np.mean(false_rejects):.1%} false rejects, where {config.false_reject:.1%} were asked for")
 
 
 if __name__ == "__main__":

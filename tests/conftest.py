@@ -65,7 +65,7 @@ def tiny_yaml(workshop):
         "background": 1,
         "choose_branches": False,
         "set_aside": False,
-        "int8": False,  # so that backends can be held to PyTorch within 0.1%; tests/export/test_int8.py has its own model
+        "int8": False,  # so that backends can be held to PyTorch within 0.1%; test_int8.py has its own model
         "branches": {
             "pc": {"rows": 512, "dimensions": 32},
             "pc-mid": None,

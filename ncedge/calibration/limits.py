@@ -25,6 +25,7 @@ class Fusion(Schema):
     p: float = Field(6, ge=1, le=32)
     quantile: float = Field(0.99, gt=0.5, le=1)
     median: Annotated[float, Field(gt=0, lt=1)] | None = None
+    trim: bool = True  # the quantiles leave out the suspects, as the limit always does
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,15 @@ def calibrate(
 
     `floors` holds each branch's smallest meaningful score, for products that do not vary at all.
     """
-    raw = raw[~suspects(raw, floors)]
+    trusted = raw[~suspects(raw, floors)]
+    raw = trusted if fusion.trim else raw
     reference = np.maximum(np.quantile(raw, fusion.quantile, axis=0), floors)
     exponent = np.ones_like(reference)
     if fusion.median:  # give every branch's median, too, the same calibrated score
         spread = np.log(reference / np.maximum(np.median(raw, axis=0), floors))
         matched = np.clip(-math.log(fusion.median) / np.maximum(spread, 1e-6), *_EXPONENTS)
         exponent = np.where(np.median(raw, axis=0) > floors, matched, _STEADY_EXPONENT)
-    fused = Calibration(reference, exponent, weight, np.array(1.0)).score(raw, fusion.p)
+    fused = Calibration(reference, exponent, weight, np.array(1.0)).score(trusted, fusion.p)
     lowest = np.max(weight * (floors / reference) ** exponent)
     return Calibration(reference, exponent, weight, np.array(max(upper_limit(fused, false_reject), lowest)))
 

@@ -117,7 +117,9 @@ class _RecipeWriter:
 
     def _graph_key(self, recipe: RecipeModel) -> str:
         frozen = {
-            role: part.sha256 for role, part in self._model.parts.items() if role.startswith(("encoder", "ignore", "scales"))
+            role: part.sha256
+            for role, part in self._model.parts.items()
+            if role.startswith(("encoder", "ignore", "scales"))
         }
         settings = recipe.config.model_dump(mode="json", include={"branches", "fusion", "region_filter", "sharpen_map"})
         geometry = recipe.geometry.model_dump(include={"size", "tile", "patch", "zoom"}) | {

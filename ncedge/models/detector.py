@@ -79,7 +79,7 @@ class Detector(nn.Module):
 
     def _watched(self, branch: ModuleSettings) -> Tensor:
         """(rows, columns) on the branch's grid: 0 where a cell is wholly ignored, and otherwise 1."""
-        grid = self.geometry.grid if branch.reads_branches else self.encoders[branch.view].grids[max(branch.depths)]
+        grid = self.geometry.grid if branch.reads_branches else self.encoders[branch.view].grids[branch.grid_depth]
         if self.ignored is None:
             return torch.ones(grid)
         return F.adaptive_max_pool2d((~self.ignored)[None].float(), grid)[0]

@@ -53,7 +53,9 @@ class Rounded(nn.Module):
         self.explicit = False
         weight = weight.to(torch.int8)
         tensors = {"weight": weight, "weight_step": weight_step, "step": step, "bias": bias}
-        for name, tensor in (tensors | {"zero": weight.new_zeros(()), "zeros": weight.new_zeros(len(weight_step))}).items():
+        for name, tensor in (
+            tensors | {"zero": weight.new_zeros(()), "zeros": weight.new_zeros(len(weight_step))}
+        ).items():
             self.register_buffer(name, tensor)
 
     def operands(self, values: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -151,9 +153,9 @@ def _kernels_are_exact() -> bool:
         layer.weight.fill_(_WEIGHT_LEVELS)
     rows, cells = torch.full((64, 64), float(LEVELS)), torch.full((1, 64, 8, 8), float(LEVELS))
     try:
-        return torch.equal(RoundedLinear(linear, one, 0 * one, 0 * one).in_integers(rows), linear(rows)) and torch.allclose(
-            RoundedConv(convolution, one[0]).in_integers(cells), convolution(cells)
-        )
+        return torch.equal(
+            RoundedLinear(linear, one, 0 * one, 0 * one).in_integers(rows), linear(rows)
+        ) and torch.allclose(RoundedConv(convolution, one[0]).in_integers(cells), convolution(cells))
     except (AttributeError, RuntimeError) as error:
         log.debug("PyTorch has no integer kernels here: %s", error)
         return False

@@ -45,6 +45,11 @@ class ModuleSettings(Schema):
         """Branches with the same view share one run of their encoder."""
         return self.encoder + "+" * self.zoomed
 
+    @property
+    def grid_depth(self) -> float:
+        """The depth on whose grid its patches lie."""
+        return max(self.depths)
+
     def networks(self) -> dict[str, str]:
         """Pretrained networks of its own, by name. They come with their tokenizers."""
         return {}

@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 from transformers import ViTConfig, ViTModel
 
 from ncedge import Inspector
-from ncedge.branches.collapse import losses
+from ncedge.branches.collapse import learner, losses
 from ncedge.branches.collapse.learner import learn_batch
 from ncedge.branches.collapse.module import Collapse, simplex_etf
 from ncedge.branches.collapse.settings import CollapseSettings
@@ -216,3 +216,17 @@ def test_the_preset_trains_updates_exports_builds_and_runs(backbone, ncedge, pla
     assert result.heatmap().shape == (384, 512)
     if backbone == "dino":
         build_real_engine(bundle, "fp16")
+
+
+@pytest.mark.parametrize("replay", [0, 64])
+def test_replay_mixes_products_in_a_batch_from_a_bounded_sample_of_the_stream(replay, monkeypatch):
+    batches, shared, config = [], {}, CONFIG.model_copy(update={"replay": replay, "batch": 16})
+    monkeypatch.setattr(learner, "total_loss", lambda z, *rest: batches.append(z) or losses.total_loss(z, *rest))
+    torch.manual_seed(0)
+    for token in torch.eye(8)[:2].repeat_interleave(30, 0):  # two products, one after the other
+        learn_batch(shared, token.expand(8, -1), -token.expand(8, -1), config)
+    normal, damaged = batches[-1].detach().chunk(2)
+    assert damaged == pytest.approx(-normal)
+    assert (len(normal), len(normal.round(decimals=3).unique(dim=0))) == ((16, 2) if replay else (8, 1))
+    kept = shared.get("replay.normal", torch.zeros(0, 8))
+    assert kept.sum(0)[:2].tolist() == pytest.approx([replay / 2] * 2, abs=replay / 5) and len(kept) == replay

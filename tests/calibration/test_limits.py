@@ -15,6 +15,14 @@ def test_the_papers_calibration_divides_by_the_99th_percentile():
     assert (calibration.score(raw, 6) > 1).mean() == pytest.approx(0.05, abs=0.005)
 
 
+def test_the_papers_quantile_takes_every_image_but_the_limit_still_leaves_out_a_suspect():
+    raw = np.random.default_rng(0).normal(0.4, 0.01, (40, 2))
+    raw[7, 1] = 0.9
+    calibration = calibrate(raw, np.full(2, 0.1), np.ones(2), Fusion(trim=False), 0.05)
+    assert calibration.reference == pytest.approx(np.percentile(raw, 99, axis=0))
+    assert calibration.limit <= np.delete(calibration.limit * calibration.score(raw, 6), 7).max()
+
+
 def test_matched_medians_put_unlike_branches_on_one_scale():
     raw = np.exp(np.random.default_rng(0).normal(0, [0.05, 0.3], (300, 2)))
     calibration = calibrate(raw, np.zeros(2) + 0.1, np.ones(2), Fusion(quantile=0.9, median=0.8), 0.05)

@@ -1,4 +1,4 @@
-"""Learning NC-TFAD: one pass, no task boundary and no replay. It knows nothing of products."""
+"""Learning NC-TFAD: one pass and no task boundary. It knows nothing of products."""
 
 import numpy as np
 import torch
@@ -10,13 +10,32 @@ from ncedge.branches.collapse.settings import CollapseSettings
 from ncedge.branches.learner import Learner, Tools
 from ncedge.branches.origins import LeaveOut
 from ncedge.models.encoders import unit
-from ncedge.models.tensors import Tensors, prefixed, scope, take
+from ncedge.models.tensors import Tensors, concatenate, prefixed, scope, take
 
 _RESERVOIR = 4  # times the patches that are clustered; q95 is taken over all of them
 
 
+def _sampled(sample: Tensors, new: Tensors, capacity: int) -> Tensors:
+    """A uniform sample of a whole stream, in random order: the rows with the highest random `priorities`."""
+    rows = next(iter(new.values()))
+    new = new | {"priorities": torch.rand(len(rows)).to(rows.device)}
+    merged = {name: torch.cat([sample.get(name, value[:0]), value]) for name, value in new.items()}
+    return take(merged, merged["priorities"].argsort(descending=True)[:capacity])
+
+
+def _with_replay(shared: Tensors, normal: Tensor, damaged: Tensor, config: CollapseSettings) -> tuple[Tensor, Tensor]:
+    """A batch with earlier pairs added, so that it mixes products. Its own pairs may be kept for later ones."""
+    kept, new = scope(shared, "replay"), {"normal": normal, "damaged": damaged}
+    shared |= prefixed(_sampled(kept, new, config.replay), "replay")
+    drawn = take(kept, torch.randperm(len(kept.get("normal", ())))[: config.batch // 2])
+    mixed = concatenate([new, drawn])
+    return mixed["normal"], mixed["damaged"]
+
+
 def learn_batch(shared: Tensors, normal: Tensor, damaged: Tensor, config: CollapseSettings) -> None:
     """One Adam step of the projection, on (N, d) class tokens of good frames and their damaged twins."""
+    if config.replay:
+        normal, damaged = _with_replay(shared, normal, damaged, config)
     if "projection" not in shared:
         dimensions = normal.shape[1]
         # Near zero: a stream gives few, small steps, which could not outweigh a usual random start.
@@ -46,22 +65,13 @@ class CollapseLearner(Learner):
             self._pairs.append(pair)
             if len(self._pairs) == self.config.batch // 2:
                 self._step()
-        self._sample(embedding["patches"][:, self.branch.watched > 0].flatten(0, 1).half())
+        patches = embedding["patches"][:, self.branch.watched > 0].flatten(0, 1).half()
+        self.shared |= _sampled(self.shared, {"patches": patches}, _RESERVOIR * self.config.sampled_patches)
 
     def _step(self) -> None:
         normal, damaged = torch.stack(self._pairs).unbind(1)
         learn_batch(self.shared, normal, damaged, self.config)
         self._pairs = []
-
-    def _sample(self, patches: Tensor) -> None:
-        """Keep the patches with the highest random priorities: a uniform sample of the whole stream."""
-        priorities = torch.rand(len(patches)).to(patches.device)
-        priorities = torch.cat([self.shared.get("priorities", priorities[:0]), priorities])
-        kept = priorities.argsort(descending=True)[: _RESERVOIR * self.config.sampled_patches]
-        self.shared |= {
-            "priorities": priorities[kept],
-            "patches": torch.cat([self.shared.get("patches", patches[:0]), patches])[kept],
-        }
 
     def finish(self) -> None:
         from sklearn.cluster import KMeans

@@ -19,6 +19,7 @@ class CollapseSettings(BranchSettings):
     spans_products: ClassVar[bool] = True
     kind: Literal["collapse"]
     batch: int = Field(64, ge=2, le=4096)  # half of it synthetic
+    replay: int = Field(0, ge=0, le=4096)  # earlier frames whose tokens are kept; the paper keeps none
     learning_rate: Fraction = 2e-5
     weight_decay: float = Field(5e-6, ge=0)
     initial_scale: Fraction = 3e-4

@@ -21,6 +21,11 @@ class MemorySettings(BranchSettings):
     dimensions: Annotated[int, Field(ge=8, le=4096)] | None = None
     top: Fraction = 0.01
     window: int = Field(1, ge=1, le=8)
+    grid: Literal["coarsest", "finest"] = "coarsest"  # of its depths; PatchCore takes the finest
+
+    @property
+    def grid_depth(self) -> float:
+        return min(self.depths) if self.grid == "finest" else max(self.depths)
 
     def module(self, placement: "Placement") -> "Branch":
         from ncedge.branches.memory.module import PatchMemory

@@ -39,7 +39,7 @@ def _multiply_by_convolving(model: Any) -> None:
             weight = weight.input_value(0).get_node()
         if weight.get_type_name() != "Constant" or weight.data.dtype != np.int8:
             continue
-        (inputs, outputs), steps = weight.data.shape, ops.reshape(scaled.input_value(1), [-1, 1, 1, 1], False)
+        inputs, steps = len(weight.data), ops.reshape(scaled.input_value(1), [-1, 1, 1, 1], False)
         kernel = ops.multiply(ops.convert(ops.constant(weight.data.T.copy()[..., None, None]), np.float32), steps)
         cells = ops.transpose(ops.reshape(product.input_value(0), [1, 1, -1, inputs], False), [0, 3, 1, 2])
         cells = ops.transpose(ops.convolution(cells, kernel, [1, 1], [0, 0], [0, 0], [1, 1]), [0, 2, 3, 1])

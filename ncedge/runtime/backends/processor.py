@@ -1,13 +1,11 @@
 """What this CPU can do."""
 
 import re
-from functools import cache
 from pathlib import Path
 
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
-@cache
 def lacks_int8_instructions() -> bool:
     """Whether it is known to have neither x86's VNNI nor Arm's dot product."""
     return _CPU_INFO.exists() and not re.search(rb"_vnni\b|\basimddp\b", _CPU_INFO.read_bytes())

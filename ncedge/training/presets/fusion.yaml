@@ -4,9 +4,9 @@ encoders:
   cnn: timm/wide_resnet50_2.tv_in1k
 patches: 576
 branches:
-  deep: {kind: set, encoder: vit, depths: [0.25, 0.5, 0.75, 1.0]}
-  pix: {kind: set, encoder: pixels}
+  deep: {kind: set, encoder: vit, depths: [0.25, 0.5, 0.75, 1.0], rows: 512}
+  pix: {kind: set, encoder: pixels, rows: 512}
   pc: {kind: memory, encoder: vit, depths: [1.0], rows: 16384}
-  pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], rows: 12288}
-fusion: {p: 6, quantile: 0.99}
+  pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], grid: finest, rows: 12288}
+fusion: {p: 6, quantile: 0.99, trim: false}
 max_products: 1

@@ -4,5 +4,5 @@ encoders:
 size: [224, 224]
 branches:
   nc: {kind: collapse, encoder: vit}
-region_filter: {high: 0.7, low: 0.2, keep: 6, attenuation: 0.2}
+region_filter: {high: 0.7, low: 0.2, keep: 4, attenuation: 0.2}
 max_products: 1

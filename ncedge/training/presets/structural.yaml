@@ -5,6 +5,6 @@ encoders:
 patches: 576
 branches:
   pc: {kind: memory, encoder: vit, depths: [1.0], rows: 16384}
-  pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], rows: 12288}
-fusion: {p: 6, quantile: 0.99}
+  pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], grid: finest, rows: 12288}
+fusion: {p: 6, quantile: 0.99, trim: false}
 max_products: 1

@@ -1,0 +1,148 @@
+"""A model whose encoders compute in INT8, from training to each backend."""
+
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import TensorProto, numpy_helper
+
+from ncedge import Inspector, NcedgeError
+from ncedge.export.exporter import export
+from ncedge.imaging.decoding import read_image
+from ncedge.imaging.folders import images_in
+from ncedge.imaging.preprocessing import preprocess
+from ncedge.runtime.backends import openvino, processor
+from ncedge.runtime.backends.choice import BACKENDS, open_proven
+from ncedge.runtime.building import graph_precisions
+from ncedge.runtime.bundle import Bundle
+from ncedge.training import quantising
+from ncedge.training.commands import new_model, train, update
+from ncedge.training.config_files import load_config
+from ncedge.training.model import TrainedModel
+from tests.drawn import draw_cloth
+from tests.runtime.test_backends import corrupt
+from tests.runtime.test_tensorrt import build_real_engine
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def model(workshop, plate, tiny_yaml):
+    train(images_in(plate / "train"), workshop / "int8-model", "default", load_config(file=tiny_yaml, int8=True))
+    return workshop / "int8-model"
+
+
+@pytest.fixture(scope="module")
+def bundle(workshop, model):
+    return export(model, workshop / "int8-bundle").folder
+
+
+@pytest.fixture(scope="module")
+def tests(model, plate):
+    """Frames, and PyTorch's scores."""
+    recipe = TrainedModel.load(model, torch.device("cpu")).recipes[0]
+    frames = np.stack([preprocess(read_image(path), recipe.geometry) for path in images_in(plate / "test")])
+    return frames, recipe.predict(frames, recipe.state())["score"]
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+@pytest.mark.parametrize(("name", "convolving"), [("cpu", False), ("openvino", False), ("openvino", True)])
+def test_each_backend_gives_pytorchs_scores(name, convolving, precision, bundle, tests, monkeypatch):
+    monkeypatch.setattr(openvino, "lacks_int8_instructions", lambda: convolving)
+    backend = open_proven(BACKENDS[name], Bundle.open(bundle).recipes[0], precision)
+    assert [backend.run(frame[None])["score"].item() for frame in tests[0]] == pytest.approx(tests[1], rel=0.02)
+
+
+def test_openvino_finds_every_int8_product_to_convolve(bundle):
+    graph = openvino._openvino()[1].read_model(Bundle.open(bundle).recipes[0].graph("int8"))
+
+    def convolutions():
+        return sum(node.get_type_name() == "Convolution" for node in graph.get_ops())
+
+    before = convolutions()
+    openvino._multiply_by_convolving(graph)
+    assert convolutions() - before == 3 * 6  # blocks, and the linear layers of each
+
+
+def test_the_int8_graph_is_symmetric_and_the_fp32_graph_holds_only_floats(bundle):
+    opened = Bundle.open(bundle)
+    assert graph_precisions(opened) == ["fp32", "int8"]
+    int8, fp32 = (onnx.load(opened.recipes[0].graph(name)) for name in ("int8", "fp32"))
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in int8.graph.initializer}
+    rounding = [node for node in int8.graph.node if node.op_type in ("QuantizeLinear", "DequantizeLinear")]
+    assert len(rounding) > 50
+    for values, step, zero in (node.input for node in rounding):
+        assert constants[zero].dtype == np.int8 and not constants[zero].any()
+        assert constants[step].ndim == (values in constants)  # per channel for weights, and otherwise per tensor
+    graph = onnx.shape_inference.infer_shapes(fp32, strict_mode=True).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+    assert TensorProto.INT8 not in types.values()
+    assert {types[node.output[0]] for node in graph.node if node.op_type in ("MatMul", "Conv")} == {TensorProto.FLOAT}
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+def test_real_engines_build(own_bundle, precision):
+    build_real_engine(own_bundle, precision)
+
+
+def test_tensorrt_takes_the_int8_graph(simulation, own_bundle, good_image, bad_image):
+    with Inspector(own_bundle, "tensorrt") as inspector:
+        assert inspector.precision == "int8" and "graph-int8" in str(simulation.builds[0])
+        assert [inspector.inspect(path).verdict for path in (good_image, bad_image)] == ["pass", "reject"]
+
+
+@pytest.mark.parametrize("name", ["cpu", "openvino"])
+def test_wrong_integer_kernels_give_way_to_the_same_rounding_in_float(name, bundle, bad_image, monkeypatch, said):
+    run = BACKENDS[name].run
+
+    def saturating(self, frames):
+        outputs = run(self, frames)
+        return outputs | {"score": outputs["score"] * (0.9 if "int8" in self.precision else 1)}
+
+    monkeypatch.setattr(BACKENDS[name], "run", saturating)
+    with Inspector(bundle, name) as inspector:
+        assert inspector.precision == "fp32" and inspector.inspect(bad_image).verdict == "reject"
+    assert f"{name} (int8): it disagrees" in said[-1]
+
+
+def test_a_misplaced_map_is_still_noticed(bundle, monkeypatch):
+    corrupt(monkeypatch, BACKENDS["cpu"], lambda outputs: {"map": outputs["map"][:, ::-1]})
+    with pytest.raises(NcedgeError, match="map is off"):
+        Inspector(bundle, "cpu")
+
+
+@pytest.mark.parametrize(("flags", "told"), [("avx2 fma", True), ("avx2 avx512_vnni", False), ("fp asimddp", False)])
+def test_a_cpu_without_int8_instructions_is_told_what_it_runs(flags, told, bundle, tmp_path, monkeypatch, said):
+    (tmp_path / "cpuinfo").write_text(f"flags : {flags}\n")
+    monkeypatch.setattr(processor, "_CPU_INFO", tmp_path / "cpuinfo")
+    with Inspector(bundle, "cpu") as inspector:
+        assert inspector.precision == "int8"
+    assert any("no INT8 instructions" in message for message in said) == told
+
+
+def test_an_update_keeps_the_scales_and_the_graphs(own_model, own_bundle, plate):
+    before = Bundle.open(own_bundle).manifest.parts
+    update(own_model, images_in(plate / "test/good"))
+    after = export(own_model, own_bundle, replace=True).manifest.parts
+    assert [after[role] == before[role] for role in ("graph-int8", "graph-fp32", "state")] == [True, True, False]
+
+
+def test_a_later_product_is_learned_with_the_first_scales(model, tmp_path):
+    own, cloth = shutil.copytree(model, tmp_path / "model"), images_in(draw_cloth(tmp_path / "cloth", 9))
+    trained = TrainedModel.load(own, torch.device("cpu"))
+    later = trained.blank_recipe(cloth)
+    assert later.scales is trained.recipes[0].scales and all(e.is_rounded for e in later.detector.encoders.values())
+    update(own, cloth[:8])
+    frames = []
+    for recipe in TrainedModel.load(own, torch.device("cpu")).recipes:
+        frames.append(recipe.predict(preprocess(read_image(cloth[0]), recipe.geometry)[None], recipe.state()))
+    assert min(outputs["score"].item() for outputs in frames) <= 1
+
+
+def test_an_encoder_that_int8_would_spoil_stays_in_float(plate, tiny_yaml, monkeypatch, said):
+    monkeypatch.setattr(quantising, "_MOST_CHANGE", 0)
+    trained, _ = new_model(images_in(plate / "train")[:5], "default", load_config(file=tiny_yaml, int8=True))
+    assert not trained.recipes[0].scales
+    assert "The encoder vit stays in float, because INT8 changes it too much" in said
