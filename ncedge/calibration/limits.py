@@ -13,8 +13,9 @@ _EXPONENTS = (0.1, 8.0)
 _STEADY_EXPONENT = 2.0  # for a branch that good images leave at its floor, such as an exact count
 _FENCE = 8  # spreads above the median; 5.4 σ if the log scores are normal
 _DOUBT = 5  # worth a person's look, but still part of the limit
-_AGREED = 3.5  # spreads, as a mean over the branches
-_FEW = 5  # images, at which that doubles, because their spread is so uncertain
+# Spreads, as a mean over the branches, by the number of images. The spread of a handful is too uncertain to trust.
+# Among a few dozen, one missed defect would set the limit by itself, so the fence is lowest there.
+_AGREED = {5: 7, 15: 3.25, 30: 3.25, 100: 3.8}
 _MIN_SPREAD = 0.02
 _MAX_SUSPECTS = 0.05  # any more, and they are how this product varies
 
@@ -103,7 +104,7 @@ def defective(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:
     lower, median, upper = np.quantile(logs, [0.25, 0.5, 0.75], axis=0)
     spreads = (logs - median) / np.maximum(np.maximum(upper - median, (upper - lower) / 2), _MIN_SPREAD)
     varying = (upper > lower) & (median > np.log(floors))
-    fence = _AGREED * (1 + _FEW / len(raw))
+    fence = np.interp(len(raw), list(_AGREED), list(_AGREED.values()))
     return suspects(raw, floors) | (spreads[:, varying].sum(1) > fence * varying.sum())
 
 

@@ -52,6 +52,13 @@ def test_branches_that_agree_show_a_defect_that_none_is_sure_of():
     assert not defective(np.ones((20, 4)), np.ones(4)).any()
 
 
+def test_a_defect_among_few_images_need_not_stand_out_as_far_as_among_many():
+    for images, found in ((6, []), (20, [0]), (200, [])):
+        logs = np.tile(np.linspace(-0.2, 0.2, images)[:, None], 4)
+        logs[-1] = np.median(logs) + 3.5 * (np.quantile(logs[:, 0], 0.75) - np.median(logs))
+        assert defective(np.exp(logs[::-1]), np.full(4, 0.1)).nonzero()[0].tolist() == found
+
+
 def test_one_defective_good_image_does_not_drag_the_limit():
     raw = np.random.default_rng(0).normal(0.4, 0.01, (40, 2))
     raw[7, 1] = 0.9
