@@ -36,11 +36,12 @@ def load_config(
         check_case(typed.get("branches"), [*settings["branches"], "count"], f"{file}: branches.")
         settings = _overlay(settings, _with_fine_encoder(typed, settings))
         settings = _anchor_paths(validate_config(settings, f"{file}: "), file.parent)
-    if backbone:
-        settings["encoders"][next(iter(settings["encoders"]))] = backbone
     settings = _overlay(settings, counting_options(settings, counts, counter))
     settings = _overlay(settings, {key: value for key, value in options.items() if value is not None})
-    return validate_config(settings, "")
+    config = validate_config(settings, "")
+    if backbone:
+        return validate_config(_overlay(settings, {"encoders": {next(iter(config.used_encoders)): backbone}}), "")
+    return config
 
 
 def _with_fine_encoder(changes: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:

@@ -1,15 +1,16 @@
-# The default on fewer patches, on DINOv2's blocks 7 and 4 and without the fine branch, for the Orin Nano class.
+# One ResNet-18 at two sizes and no transformer, for the Orin Nano class.
 encoders:
-  vit: facebook/dinov2-small
-  cnn: timm/resnet18.a1_in1k
-patches: 256
+  vit: facebook/dinov2-small  # runs only to count
+  cnn: timm/resnet18.tv_in1k
+patches: 150
+zoom: 2
 background: 0.33
 branches:
-  pc: {kind: memory, encoder: vit, depths: [0.6], dimensions: 96, top: 0.008}
-  pc-mid: {kind: memory, encoder: vit, depths: [0.33], dimensions: 96, top: 0.008, weight: 0.9}
-  pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], dimensions: 96, top: 0.008, weight: 0.85}
+  pc: {kind: memory, encoder: cnn, zoomed: true, depths: [0.25, 0.5], dimensions: 64, rows: 2048, top: 0.002, window: 2}
+  pc-mid: {kind: memory, encoder: cnn, depths: [0.5], dimensions: 64, rows: 2048, weight: 0.7}
+  pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], dimensions: 96, rows: 2048, weight: 0.85}
   set-cnn: {kind: set, encoder: cnn, depths: [0.5, 0.75], pooling: max}
-  colour: {kind: colour, depths: [0.6], weight: 0.65}
+  colour: {kind: colour, encoder: cnn, depths: [0.75], weight: 0.65}
   taught: {kind: taught}
 int8: true
 choose_branches: true
