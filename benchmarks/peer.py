@@ -8,6 +8,7 @@ test image's score and map to OUT/maps.npz.
 
 import argparse
 import json
+import resource
 import sys
 import time
 from pathlib import Path
@@ -68,11 +69,11 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--export", action="store_true")
     parser.add_argument("--maps", action="store_true")
+    parser.add_argument("--started", type=float, default=time.time(), help="when this process was started")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     good = [path for split in ("train", "validation") for path in sorted(args.dataset.glob(f"{split}/good/*"))]
 
-    start = time.perf_counter()
     module = build(args.kind, len(good))
 
     def forward(path):
@@ -83,7 +84,8 @@ def main():
         forward(path)
     module.fit()
     module.eval()
-    (args.out / "training.json").write_text(json.dumps({"seconds": time.perf_counter() - start}))
+    memory_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    (args.out / "training.json").write_text(json.dumps({"seconds": time.time() - args.started, "memory_mb": memory_mb}))
 
     if args.export:
         module.post_processor.enable_normalization = module.post_processor.enable_thresholding = False

@@ -4,7 +4,7 @@
     python benchmarks/versus_anomalib.py DATASET --peer peer/bin/python [--work DIR]
 
 Each anomalib model runs from its own ONNX export on OpenVINO and on ONNX Runtime. With --work,
-what has been trained there already is not trained again.
+what has been trained there already is not trained again. Training is timed from the start of its process.
 """
 
 import json
@@ -50,15 +50,16 @@ class Contestant:
 
 def prepare_ncedge(preset, data, folder):
     if not (folder / "training.json").exists():
-        seconds, _ = run_ncedge("train", data, "-o", folder / "model", "--preset", preset, "--force")
+        seconds, memory_mb = run_ncedge("train", data, "-o", folder / "model", "--preset", preset, "--force")
         run_ncedge("export", folder / "model", "-o", folder / "bundle", "--target", "onnx", "--force")
-        (folder / "training.json").write_text(json.dumps({"seconds": seconds}))
+        (folder / "training.json").write_text(json.dumps({"seconds": seconds, "memory_mb": memory_mb}))
     return folder / "bundle"
 
 
 def prepare_peer(python, kind, data, folder):
     if not any(folder.rglob("*.onnx")):
-        subprocess.run([python, HERE / "peer.py", kind, data, folder, "--export"], check=True, stdout=sys.stderr)
+        command = [python, HERE / "peer.py", kind, data, folder, "--export", "--started", str(time.time())]
+        subprocess.run(command, check=True, stdout=sys.stderr)
     return next(folder.rglob("*.onnx"))
 
 
@@ -67,7 +68,8 @@ def main():
     arguments.add_argument(
         "--peer", type=lambda text: Path(text).absolute(), required=True, help="a Python with anomalib"
     )
-    arguments.add_argument("--presets", nargs="+", default=["default", "fast"])
+    arguments.add_argument("--presets", nargs="+", default=["fast", "default", "accurate"])
+    arguments.add_argument("--models", nargs="+", default=["patchcore"], help="anomalib's, besides anomalydino")
     arguments.add_argument("--work", type=Path)
     args = arguments.parse_args()
     (data,) = data_sets(args.data).values()
@@ -76,7 +78,7 @@ def main():
 
     with tempfile.TemporaryDirectory() as scratch:
         work, contestants = (args.work or Path(scratch)).resolve(), {}
-        for kind in ("anomalydino", "patchcore"):
+        for kind in dict.fromkeys(["anomalydino", *args.models]):
             graph = prepare_peer(args.peer, kind, data, work / kind)
             for runtime in ("openvino", "onnxruntime"):
                 contestants[f"anomalib {kind}, {runtime}"] = Contestant(
@@ -97,20 +99,21 @@ def main():
             "speed against AnomalyDINO",
             "image AUROC",
             "training, s",
+            "training, MB",
             "start-up, s",
             "peak memory, MB",
             header=True,
         )
         for name, each in contestants.items():
             p50, p99 = np.percentile(each.milliseconds, [50, 99])
-            training = round(json.loads((each.folder / "training.json").read_text())["seconds"])
+            training = json.loads((each.folder / "training.json").read_text())
             print_row(
                 name,
                 p50,
                 p99,
                 f"{peer / p50:.2f}×",
                 auroc(each.scores, defective),
-                training,
+                *(round(training[key]) for key in ("seconds", "memory_mb")),
                 each.start_s,
                 round(each.memory_mb),
             )

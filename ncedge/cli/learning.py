@@ -148,7 +148,7 @@ def export(
         Option(help="An engine for this GPU (`auto`: if possible) or any RTX GPU, none, or a Triton repository."),
     ] = "auto",
     precision: Annotated[
-        Literal["fp16", "fp32"], Option(help="`fp16` adds a mixed-precision graph; `fp32` forbids any lower.")
+        Literal["fp16", "fp32"], Option(help="`fp16` adds a faster graph, in INT8 or FP16; `fp32` does not.")
     ] = "fp16",
     batch: Annotated[int, Option(min=1, max=64, help="Frames per run, for several cameras.")] = 1,
     standalone: Annotated[

@@ -21,7 +21,7 @@ BackendName = Annotated[
     Option(help="`auto` takes the first that works; any other never falls back."),
 ]
 Precision = Annotated[
-    Literal["auto", "fp32"], Option(help="`auto` uses FP16 or BF16 where the bundle allows it and it passes.")
+    Literal["auto", "fp32"], Option(help="`auto` uses INT8, FP16 or BF16 where the bundle allows it and it passes.")
 ]
 Device = Annotated[Literal["auto", "cuda", "cpu"], Option(help="Where PyTorch runs.")]
 Stall = Annotated[float, Option(min=0.1, metavar="S", help="A camera with no frame for this long is a fault.")]

@@ -15,7 +15,7 @@ from ncedge.imaging.decoding import write_image
 from ncedge.runtime.backends.base import INPUT
 from ncedge.runtime.backends.onnx_runtime import import_onnxruntime
 from ncedge.runtime.bundle import LARGE_GRAPH, Recipe
-from ncedge.runtime.probes import compare, tolerance_of
+from ncedge.runtime.probes import compare, lone_tolerance
 
 PREPROCESSING = (
     "Apply EXIF rotation. Crop to roi (x, y, width, height) if there is one. Scale 16-bit values by "
@@ -70,7 +70,7 @@ def write_standalone(recipe: Recipe, path: Path) -> None:
     write_whole(graph, data)
     write_image(image, cv2.cvtColor(probes[INPUT][index], cv2.COLOR_RGB2BGR))
     reference = {name: np.asarray(probes[name][index]).tolist() for name in names}
-    write_whole(record, json.dumps(reference | {"tolerance": tolerance_of(recipe, "fp32")}).encode())
+    write_whole(record, json.dumps(reference | {"tolerance": lone_tolerance(recipe, "fp32")}).encode())
 
 
 def _put_vetoes_in_the_score(graph: onnx.GraphProto, recipe: Recipe, probes: dict[str, np.ndarray]) -> None:

@@ -8,10 +8,12 @@ from ncedge.runtime.bundle import Recipe
 from ncedge.runtime.regions import filter_regions, final_map
 
 # Allowed error, as a share of the expected value or of the limit, whichever is larger.
-TOLERANCE = {"fp32": 0.001, "fp16": 0.03, "bf16": 0.05, "int8": 0.05}
+TOLERANCE = {"fp32": 0.001, "fp16": 0.03, "bf16": 0.05, "int8": 0.03}
 # Multiples of that for the parts of a score. Rounding adds most to the shortest distances, which decide nothing.
 _SLACK = {"score": 1, "novelty": 1, "branches": 2, "map": 4}
-_TIPPED_CELLS = 0.005  # of a map; where encoders round, a lone cell can move far more than any score does
+# Tipped levels move each probe by chance, while a fault moves them all. So where encoders round, the tolerance holds
+# for the mean over the probes, and a single one gets this multiple of it.
+_LONE_PROBE = 4
 _EXACT = {
     "product": "it sees another product",
     "counts": "it counts differently",
@@ -22,6 +24,11 @@ _EXACT = {
 def tolerance_of(recipe: Recipe, precision: str) -> float:
     """Where encoders round, a difference in the last digit can tip a level, in any precision."""
     return TOLERANCE["int8" if recipe.bundle.manifest.rounded else precision]
+
+
+def lone_tolerance(recipe: Recipe, precision: str) -> float:
+    """The allowed error in any one score."""
+    return tolerance_of(recipe, precision) * (_LONE_PROBE if recipe.bundle.manifest.rounded else 1)
 
 
 def run_all(backend: Backend, frames: np.ndarray, batch: int) -> Tensors:
@@ -41,39 +48,37 @@ def prove(backend: Backend, recipe: Recipe) -> float:
     if config := recipe.bundle.manifest.region_filter:  # a threshold away, so checked on the backend's own maps
         for index, values in enumerate(actual["map"]):
             filtered = final_map({name: output[index] for name, output in actual.items()}, config)
-            if _error(filtered[None], filter_regions(values, config)[None]) > tolerance:
+            if _errors(filtered[None], filter_regions(values, config)[None]).item() > tolerance:
                 raise NcedgeError("its region filter disagrees with the reference on the probe images")
     return compare(actual, expected, recipe, backend.precision, "it")
 
 
 def holds_a_reject(probes: Tensors) -> bool:
     """Whether the probes would expose a backend that passes everything, in any precision."""
-    return bool(probes["score"].max() > 1 + max(TOLERANCE.values()))
+    return bool(probes["score"].max() > 1 + max(*TOLERANCE.values(), _LONE_PROBE * TOLERANCE["int8"]))
 
 
 def compare(actual: Tensors, expected: Tensors, recipe: Recipe, precision: str, subject: str) -> float:
     failure, tolerance = f"{subject} disagrees with PyTorch on the probe images", tolerance_of(recipe, precision)
     if broken := [name for name, values in actual.items() if not np.isfinite(values).all()]:
         raise NcedgeError(f"{failure}: {broken[0]} is not finite")
-    clear = np.abs(expected["score"] - 1) > tolerance
+    lone = lone_tolerance(recipe, precision)
+    clear = np.abs(expected["score"] - 1) > lone
     if flipped := np.sum(clear & ((actual["score"] > 1) != (expected["score"] > 1))):
         raise NcedgeError(f"{failure}: {flipped} of {len(clear)} verdicts differ")
     known = expected["novelty"] <= 1  # an unknown frame may be about as far from two products
     for name, mistake in _EXACT.items():
         if name in expected and (actual[name][known] != expected[name][known]).any():
             raise NcedgeError(f"{failure}: {mistake}")
-    errors = {name: _error(actual[name][known], expected[name][known]) for name in _SLACK}
-    if recipe.bundle.manifest.rounded:
-        errors["map"] = _error(actual["map"][known], expected["map"][known], _TIPPED_CELLS)
-    for name, error in errors.items():
-        allowed = tolerance * _SLACK[name]
-        if error > allowed:
-            raise NcedgeError(f"{failure}: {name} is off by {error:.2%}, and {allowed:.1%} is allowed")
-    return errors["score"]
+    errors = {name: _errors(actual[name][known], expected[name][known]) for name in _SLACK}
+    for name, each in errors.items():
+        for error, share in ((each.max(initial=0), lone), (each.sum() / max(1, each.size), tolerance)):
+            if error > (allowed := share * _SLACK[name]):
+                raise NcedgeError(f"{failure}: {name} is off by {error:.2%}, and {allowed:.1%} is allowed")
+    return float(errors["score"].max(initial=0))
 
 
-def _error(actual: np.ndarray, expected: np.ndarray, spared: float = 0) -> float:
-    """The largest error in any probe, without the worst `spared` share of its values."""
+def _errors(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """(probes,): the largest error in each."""
     axes = tuple(range(1, expected.ndim))
-    scale = np.maximum(np.abs(expected).max(axis=axes, keepdims=True), 1)
-    return float(np.max([np.quantile(each, 1 - spared) for each in np.abs(actual - expected) / scale], initial=0))
+    return np.asarray(np.abs(actual - expected).max(axis=axes) / np.maximum(np.abs(expected).max(axis=axes), 1))

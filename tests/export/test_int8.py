@@ -1,6 +1,7 @@
 """A model whose encoders compute in INT8, from training to each backend."""
 
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import onnx
@@ -17,6 +18,7 @@ from ncedge.runtime.backends import openvino, processor
 from ncedge.runtime.backends.choice import BACKENDS, open_proven
 from ncedge.runtime.building import graph_precisions
 from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.probes import compare
 from ncedge.training import quantising
 from ncedge.training.commands import new_model, train, update
 from ncedge.training.config_files import load_config
@@ -105,6 +107,16 @@ def test_wrong_integer_kernels_give_way_to_the_same_rounding_in_float(name, bund
     with Inspector(bundle, name) as inspector:
         assert inspector.precision == "fp32" and inspector.inspect(bad_image).verdict == "reject"
     assert f"{name} (int8): it disagrees" in said[-1]
+
+
+@pytest.mark.parametrize(("factors", "refused"), [([1.08], False), ([1.3], True), ([0.95] * 99, True)])
+def test_one_probe_may_be_further_off_than_all_together(factors, refused, bundle):
+    recipe = Bundle.open(bundle).recipes[0]
+    expected = recipe.probes()
+    order = np.argsort(-expected["score"] * (expected["novelty"] <= 1))[: len(factors)]
+    (actual := recipe.probes())["score"][order] *= factors[: len(order)]
+    with pytest.raises(NcedgeError, match="score is off") if refused else nullcontext():
+        assert compare(actual, expected, recipe, "int8", "it") == pytest.approx(0.08, abs=1e-3)
 
 
 def test_a_misplaced_map_is_still_noticed(bundle, monkeypatch):
