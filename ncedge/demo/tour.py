@@ -9,14 +9,14 @@ import numpy as np
 
 from ncedge.demo.drawing import DEFECTS, EXAMPLES, draw_part
 from ncedge.errors import NcedgeError
-from ncedge.evaluation.accuracy import measure
+from ncedge.evaluation.accuracy import Evaluation, measure
 from ncedge.evaluation.latency import benchmark
 from ncedge.evaluation.report import SignOff
 from ncedge.export.exporter import export
 from ncedge.imaging.datasets import Sample, find_good_images, find_samples
 from ncedge.imaging.decoding import read_image, write_image
 from ncedge.runtime.building import build_for_target
-from ncedge.runtime.pipeline import Pipeline
+from ncedge.runtime.pipeline import Inspection, Pipeline
 from ncedge.training.commands import train
 from ncedge.training.config_files import load_config
 
@@ -55,12 +55,9 @@ def run_demo(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     samples = find_samples(data)
     with closing(Pipeline(bundle)) as pipeline:
         log.info("4/5 ncedge run %s %s --overlays %s, and ncedge eval", bundle, data / "test", folder / "overlays")
-        _leave_pictures(pipeline, samples, folder)
-        sign_off = SignOff(pipeline)
-        evaluation = measure(pipeline, samples, sign_off.watch)
+        evaluation = _evaluate(pipeline, samples, folder)
         log.info("5/5 ncedge bench %s", bundle)
-        latency = benchmark(pipeline, [sample.path for sample in samples], runs=30, warmup=3)
-        sign_off.write(folder / "report.html", evaluation)
+        latency = benchmark(pipeline, [sample.path for sample in samples], runs=15, warmup=3)
     return evaluation.summary(), latency
 
 
@@ -73,12 +70,19 @@ def _claim(folder: Path) -> None:
     (folder / _MARKER).touch()
 
 
-def _leave_pictures(pipeline: Pipeline, samples: list[Sample], folder: Path) -> None:
-    """An overlay per image, and an overview of the first of each kind."""
-    first: dict[str | None, np.ndarray] = {}
-    for sample in samples:
-        picture = pipeline.inspect(sample.path).overlay(read_image(sample.path))
+def _evaluate(pipeline: Pipeline, samples: list[Sample], folder: Path) -> Evaluation:
+    """Leaves the report, an overlay per image, and an overview of the first of each kind."""
+    sign_off, waiting, first = SignOff(pipeline), iter(samples), dict[str | None, np.ndarray]()
+
+    def watch(inspection: Inspection) -> None:
+        sign_off.watch(inspection)
+        sample = next(waiting)
+        picture = inspection.overlay(read_image(sample.path))
         write_image(folder / "overlays" / sample.path.parent.name / f"{sample.path.stem}.jpg", picture)
         first.setdefault(sample.defect, picture)
+
+    evaluation = measure(pipeline, samples, watch)
+    sign_off.write(folder / "report.html", evaluation)
     tiles = [np.pad(first[kind], ((4, 4), (4, 4), (0, 0)), constant_values=255) for kind in (None, *DEFECTS)]
     write_image(folder / "overview.jpg", np.vstack([np.hstack(tiles[:3]), np.hstack(tiles[3:])]))
+    return evaluation

@@ -2,6 +2,7 @@
 
 import logging
 from functools import cache, cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,16 +15,18 @@ log = logging.getLogger(__name__)
 LEVELS = 127  # of an input, on each side of zero
 _WEIGHT_LEVELS = 63  # a CPU without VNNI adds pairs of products in 16 bits, which larger weights would overflow
 _LEAST_CHANNELS = 8  # the layers that read pixels stay in float, which keeps faint defects
-_PLAIN_FLOATS = (1.0, 0, torch.float32, "none", [], "")  # what oneDNN's kernels are to give
+_PLAIN_FLOATS: Any = (1.0, 0, torch.float32, "none", [], "")  # what oneDNN's kernels are to give
 
 
-def roundable_layers(network: nn.Module) -> dict[str, nn.Linear | nn.Conv2d]:
-    return {
-        name: layer
-        for name, layer in network.named_modules()
-        if type(layer) is nn.Linear
-        or (type(layer) is nn.Conv2d and layer.groups == 1 and layer.in_channels >= _LEAST_CHANNELS)
-    }
+def roundable_layers(network: nn.Module) -> dict[str, Any]:
+    layers = network.named_modules()
+    return {name: layer for name, layer in layers if type(layer) is nn.Linear or _is_plain_convolution(layer)}
+
+
+def _is_plain_convolution(layer: nn.Module) -> bool:
+    if type(layer) is not nn.Conv2d or layer.padding_mode != "zeros" or isinstance(layer.padding, str):
+        return False
+    return layer.groups == 1 and layer.in_channels >= _LEAST_CHANNELS
 
 
 def round_layers(network: nn.Module, scales: Tensors) -> None:
@@ -92,7 +95,7 @@ class RoundedLinear(Rounded):
         return _whole(values) @ self.weight.float() * self.weight_step + self.bias
 
     def in_integers(self, whole: Tensor) -> Tensor:
-        return torch.ops.onednn.qlinear_pointwise(  # type: ignore[no-any-return]
+        return torch.ops.onednn.qlinear_pointwise(
             whole.to(torch.int8), 1.0, 0, self._packed, self.weight_step, self.zeros.long(), self.bias, *_PLAIN_FLOATS
         )
 
@@ -108,11 +111,12 @@ class RoundedConv(Rounded):
         totals = (layer.weight.double() / weight_step[:, None, None, None]).flatten(2).cumsum(2).round()
         weight = F.pad(totals, (1, 0)).diff().view_as(layer.weight)
         super().__init__(weight, weight_step, step, None if layer.bias is None else layer.bias.detach())
-        self.layout = (layer.stride, layer.padding, layer.dilation, 1)
+        self.layout: Any = (layer.stride, layer.padding, layer.dilation, 1)
 
     def forward(self, values: Tensor) -> Tensor:
         if self.explicit:
-            return F.conv2d(*self.operands(values, axis=0), self.bias, *self.layout)
+            values, weight = self.operands(values, axis=0)
+            return F.conv2d(values, weight, self.bias, *self.layout)
         whole = _whole(values / self.step)
         if _uses_kernels(values) and whole.amin() >= 0:  # as behind a ReLU; the kernel takes no sign
             return self.in_integers(whole)
@@ -121,7 +125,7 @@ class RoundedConv(Rounded):
 
     def in_integers(self, whole: Tensor) -> Tensor:
         weights = (self._packed, self.weight_step, self.zeros.long(), self.bias)
-        return torch.ops.onednn.qconv_pointwise(  # type: ignore[no-any-return]
+        return torch.ops.onednn.qconv_pointwise(
             whole.to(torch.int8).view(torch.uint8), float(self.step), 0, *weights, *self.layout, *_PLAIN_FLOATS
         )
 
