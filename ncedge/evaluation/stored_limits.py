@@ -40,14 +40,15 @@ def store_limits(bundle: Bundle, limits: Mapping[str, NewLimit], settings: dict[
 def _rescaled(recipe: Recipe, factors: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
     """A recipe's state and probes, with each product's limit multiplied by its factor."""
     state, probes = recipe.state(), recipe.probes()
-    held_a_reject, product, novelty = holds_a_reject(probes), probes["product"], probes["novelty"]
+    rounded = recipe.bundle.manifest.rounded
+    held_a_reject, product, novelty = holds_a_reject(probes, rounded), probes["product"], probes["novelty"]
     state["calibration.limit"] = state["calibration.limit"] * factors
     for name in probes.keys() & {"score", "map", "filtered_map"}:  # the outputs in units of the limit
         probes[name] = np.ascontiguousarray((probes[name].T / factors[product]).T)
     weighted = probes["branches"].astype(float) * state["calibration.weight"][product]
     fused = np.linalg.norm(weighted, recipe.bundle.manifest.norm, axis=1) / state["calibration.limit"][product]
     probes["score"] = np.where(novelty > 1, np.maximum(fused, novelty), probes["score"]).astype(np.float32)
-    if held_a_reject and not holds_a_reject(probes):
+    if held_a_reject and not holds_a_reject(probes, rounded):
         raise NcedgeError("nothing was changed: that limit would pass even the grossly damaged probe images")
     return {"state": state, "probes": probes}
 

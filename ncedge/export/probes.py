@@ -1,6 +1,7 @@
 """Making the probes: good and damaged frames, with what PyTorch says of them."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 
 import cv2
 import numpy as np
@@ -28,8 +29,9 @@ def make_probes(products: Collection[ProductMemory], recipe: RecipeModel, state:
         return {INPUT: frame[None], **recipe.predict(frame[None], state)}
 
     probes = [*filter(_is_clear, map(judged, [*frames, _branded(frames[0], 1 / 4), _branded(frames[0], 1)]))]
+    is_reject = partial(holds_a_reject, rounded=bool(recipe.scales))
     for wanted, spares, problem in (
-        (holds_a_reject, _grossly_damaged(samples[0], rng), "passes even grossly damaged frames"),
+        (is_reject, _grossly_damaged(samples[0], rng), "passes even grossly damaged frames"),
         (lambda probe: probe["score"] <= 1, iter(samples[0]), "rejects its own training images"),
     ):
         if not any(map(wanted, probes)):

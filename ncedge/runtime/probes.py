@@ -53,9 +53,9 @@ def prove(backend: Backend, recipe: Recipe) -> float:
     return compare(actual, expected, recipe, backend.precision, "it")
 
 
-def holds_a_reject(probes: Tensors) -> bool:
+def holds_a_reject(probes: Tensors, rounded: bool) -> bool:
     """Whether the probes would expose a backend that passes everything, in any precision."""
-    return bool(probes["score"].max() > 1 + max(*TOLERANCE.values(), _LONE_PROBE * TOLERANCE["int8"]))
+    return bool(probes["score"].max() > 1 + (_LONE_PROBE * TOLERANCE["int8"] if rounded else max(TOLERANCE.values())))
 
 
 def compare(actual: Tensors, expected: Tensors, recipe: Recipe, precision: str, subject: str) -> float:
