@@ -116,7 +116,7 @@ def test_a_grey_product_leaves_a_colour_one_guarded(plate, tiny_yaml, good_image
     model.add(other.recipes[0])
     manifest = model.save(tmp_path / "model")
     assert [recipe.geometry.pixel_format.colour for recipe in manifest.recipes] == ["colour", "grey"]
-    with Inspector(export(tmp_path / "model", tmp_path / "bundle").folder, "cpu") as inspector:
+    with Inspector(export(tmp_path / "model", tmp_path / "bundle", "fp32").folder, "cpu") as inspector:
         assert [inspector.inspect(path).verdict for path in (good_image, cloth[0])] == ["pass", "pass"]
         result = inspector.inspect(cv2.imread(str(good_image), cv2.IMREAD_GRAYSCALE))
     assert result.verdict == "error" and "the frame is grey" in result.reason

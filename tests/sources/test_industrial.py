@@ -109,12 +109,14 @@ def test_a_hardware_trigger_counts_only_the_one_pulse_that_follows_a_request(con
     device, restarts = source.device, []
     monkeypatch.setattr(device, "restart", lambda restart=device.restart: restarts.append(restart()))
     assert device.camera.TriggerSource.Value == "Line1"
+    device.wait_until_ready(30)
     device.fire()  # the emulator takes this for a pulse
     eventually(lambda: source.dropped == 1)
     source.request(time.monotonic() + 0.05)
     eventually(lambda: restarts)  # it had no frame, so one that is late must not reach the next part
     source.request((asked := time.monotonic()) + 30)
     eventually(lambda: source._looked > asked + 0.01)
+    device.wait_until_ready(30)
     device.fire()
     assert (frame := next(frames)).taken >= asked and frame.image is not None
 
