@@ -23,7 +23,7 @@ def main():
         name, point = row[""].replace("`", ""), (float(row["p50, ms"]), float(row["mean AUROC"]))
         axes.scatter(*point, s=70, color="#6e7781" if "anomalib" in name else "#1a7f37")
         axes.annotate(name, point, xytext=(0, 8), textcoords="offset points", ha="center")
-    axes.set(xlabel="milliseconds per frame on two CPU cores", ylabel="mean image AUROC, ten sets")
+    axes.set(xlabel="milliseconds per frame on two CPU cores", ylabel="mean image AUROC, seven sets")
     axes.margins(0.2)
     axes.set_xlim(left=0)
     axes.spines[["top", "right"]].set_visible(False)
