@@ -32,6 +32,7 @@ class ModuleSettings(Schema):
     """What a detector needs to know of a branch."""
 
     reads_attention: ClassVar[bool] = False
+    bears_rounding: ClassVar[bool] = True  # if not, its encoder stays in float
     describes_products: ClassVar[bool] = True  # products may be told apart at its depth
     reads_branches: ClassVar[bool] = False  # it judges what earlier branches found, and needs no encoder
     kind: str

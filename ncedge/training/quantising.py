@@ -35,6 +35,8 @@ def choose_scales(config: DetectorSettings, weights: Mapping[str, Path]) -> Tens
     scales: Tensors = {}
     for name in config.used_encoders:
         readers = [each for each in config.branches.values() if each.encoder == name and not each.reads_branches]
+        if not all(branch.bears_rounding for branch in readers):
+            continue
         depths, patch = {max(depth for branch in readers for depth in branch.depths)}, patch_size(weights[name])
         size, rng = (_SIDE * patch, _SIDE * patch), np.random.default_rng(0)
         encoder = load_encoder(weights[name], depths, Geometry(size=size, tile=size, patch=patch), attention=False)

@@ -158,3 +158,9 @@ def test_an_encoder_that_int8_would_spoil_stays_in_float(plate, tiny_yaml, monke
     trained, _ = new_model(images_in(plate / "train")[:5], "default", load_config(file=tiny_yaml, int8=True))
     assert not trained.recipes[0].scales
     assert "The encoder vit stays in float, because INT8 changes it too much" in said
+
+
+def test_an_encoder_that_counts_stays_in_float(model, tiny_yaml, good_image):
+    config = load_config(file=tiny_yaml, int8=True, counts=[f"screw={good_image}:72,62,56,56"])
+    scales = quantising.choose_scales(config, TrainedModel.load(model, torch.device("cpu")).recipes[0].weights)
+    assert {name.split(".")[0] for name in scales} == {"cnn", "fine"}

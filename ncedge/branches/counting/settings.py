@@ -51,6 +51,7 @@ class CountSettings(BranchSettings):
     describes_products: ClassVar[bool] = False  # so that counting does not change what `product_distance` means
     spans_products: ClassVar[bool] = True
     optional: ClassVar[bool] = False
+    bears_rounding: ClassVar[bool] = False  # INT8's noise can tip a count, and backends would then disagree
     kind: Literal["count"]
     concepts: tuple[Concept, ...] = Field(min_length=1, max_length=16)
     counter: Location = "facebook/sam3"
