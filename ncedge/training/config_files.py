@@ -17,6 +17,7 @@ from ncedge.formats.yaml_files import check_case, read_yaml
 from ncedge.training.config import Config
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+_PATCHES_TO_COUNT = 400  # on the few of `fast`, small parts are miscounted
 
 
 def load_config(
@@ -29,7 +30,7 @@ def load_config(
 ) -> Config:
     """Validated settings. `options` are top-level keys, and None means not given."""
     check_choice("preset", preset, PRESETS)
-    settings = read_yaml(PRESETS[preset])
+    settings, typed = read_yaml(PRESETS[preset]), {}
     if file:
         typed = read_yaml(file)
         check_case(typed.get("encoders"), settings["encoders"], f"{file}: encoders.")
@@ -39,9 +40,11 @@ def load_config(
     settings = _overlay(settings, counting_options(settings, counts, counter))
     settings = _overlay(settings, {key: value for key, value in options.items() if value is not None})
     config = validate_config(settings, "")
+    if "count" in config.branches and "patches" not in typed and not options.get("patches"):
+        settings["patches"] = max(config.patches, _PATCHES_TO_COUNT)
     if backbone:
-        return validate_config(_overlay(settings, {"encoders": {next(iter(config.used_encoders)): backbone}}), "")
-    return config
+        settings["encoders"][next(iter(config.used_encoders))] = backbone
+    return validate_config(settings, "")
 
 
 def _with_fine_encoder(changes: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:

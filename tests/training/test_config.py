@@ -86,3 +86,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\
 def test_mistakes_are_named(tmp_path, typed, message):
     with pytest.raises(NcedgeError, match=message):
         load(tmp_path, typed)
+
+
+def test_counting_gets_enough_patches_unless_they_are_typed(tmp_path):
+    (tmp_path / "c.yaml").write_text("patches: 200")
+    found = [load_config("fast", file, counts=["nut"]).patches for file in (None, tmp_path / "c.yaml")]
+    assert [load_config("fast").patches, *found] == [150, 400, 200]
