@@ -4,6 +4,7 @@ from pathlib import Path
 
 import onnx
 import torch
+from onnxscript import ir
 from torch import Tensor, nn
 
 from ncedge.export.float_form import rewrite_in_float
@@ -51,6 +52,12 @@ def write_graph(draft: Draft, role: str, detector: Detector, state: Tensors, out
     graph = program.model.graph
     for item in (graph, *graph, *graph.inputs, *graph.initializers.values(), *(v for n in graph for v in n.outputs)):
         item.metadata_props.clear()  # stack traces, with the exporting machine's paths
+
+    if all(node.op_type != "DequantizeLinear" for node in graph):  # TensorRT takes INT8 weights only before that
+        for value in graph.initializers.values():
+            if value.const_value is not None and value.dtype == ir.DataType.INT8:
+                value.const_value = ir.tensor(value.const_value.numpy().astype("float32"), name=value.name)
+                value.dtype = ir.DataType.FLOAT
 
     size = sum(value.const_value.nbytes for value in graph.initializers.values() if value.const_value is not None)
     large = size > _ONE_FILE_BYTES
