@@ -42,6 +42,10 @@ class Learner(ABC):
     def forget(self, store: Tensors, serials: Tensor) -> None:  # noqa: B027
         """Take the images with these places in the product's stream out of a store."""
 
+    def distrust(self, store: Tensors, serials: Tensor, usual: float) -> None:
+        """Forget at least what makes these images score above the `usual` raw score."""
+        self.forget(store, serials)
+
     def oddest(self, store: Tensors, evidence: Tensors, leave_out: LeaveOut) -> Tensor:
         """The oddest patches that the branch would show of these images, had related ones not been learned."""
         raise NotImplementedError

@@ -16,6 +16,7 @@ _DOUBT = 5  # worth a person's look, but still part of the limit
 # Spreads, as a mean over the branches, by the number of images. The spread of a handful is too uncertain to trust.
 # Among a few dozen, one missed defect would set the limit by itself, so the fence is lowest there.
 _AGREED = {5: 7, 15: 3.25, 30: 3.25, 100: 3.8}
+_ODD = 1  # spread; an image below the upper quartile is ordinary, however few are above it
 _MIN_SPREAD = 0.02
 _MAX_SUSPECTS = 0.05  # any more, and they are how this product varies
 
@@ -100,12 +101,22 @@ def suspects(raw: np.ndarray, floors: np.ndarray, fence: float = _FENCE) -> np.n
 
 def defective(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """(images,) bool: the suspects, and those that the branches agree on, though none is sure alone."""
+    return suspects(raw, floors) | (_oddness(raw, floors) > np.interp(len(raw), list(_AGREED), list(_AGREED.values())))
+
+
+def oddest_tenth(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """(images,) bool: where the defects are likely to be that are too faint to tell from good images."""
+    oddness = _oddness(raw, floors)
+    return oddness > max(_ODD, np.sort(oddness)[-1 - len(raw) // 10])
+
+
+def _oddness(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """(images,) spreads above the median, as a mean over the branches that vary."""
     logs = np.log(np.maximum(raw, floors))
     lower, median, upper = np.quantile(logs, [0.25, 0.5, 0.75], axis=0)
     spreads = (logs - median) / np.maximum(np.maximum(upper - median, (upper - lower) / 2), _MIN_SPREAD)
     varying = (upper > lower) & (median > np.log(floors))
-    fence = np.interp(len(raw), list(_AGREED), list(_AGREED.values()))
-    return suspects(raw, floors) | (spreads[:, varying].sum(1) > fence * varying.sum())
+    return spreads[:, varying].sum(1) / max(1, varying.sum())
 
 
 def doubtful(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:

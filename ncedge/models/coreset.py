@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 _CANDIDATES = 256
+_CHUNK = 4096  # points whose distances stay in the processor's cache
 
 
 def greedy_coreset(points: Tensor, size: int, first: int = 0) -> Tensor:
@@ -22,8 +23,9 @@ def greedy_coreset(points: Tensor, size: int, first: int = 0) -> Tensor:
     latest = torch.tensor([first], device=points.device)
     chosen = [latest]
     while (wanted := size - sum(map(len, chosen))) > 0:
-        to_latest = torch.addmm(norms[latest], points, points[latest].T, alpha=-2).amin(1) + norms
-        squared = torch.minimum(squared, to_latest.clamp(min=0))
+        offsets, newest = norms[latest], points[latest].T
+        to_latest = torch.cat([torch.addmm(offsets, each, newest, alpha=-2).amin(1) for each in points.split(_CHUNK)])
+        squared = torch.minimum(squared, (to_latest + norms).clamp(min=0))
         squared[latest] = -1
         farthest, shortlist = squared.topk(min(_CANDIDATES, int((squared >= 0).sum())))
         between = torch.cdist(points[shortlist], points[shortlist]).square()

@@ -1,5 +1,6 @@
 """The whole detector, from uint8 pixels to fused score. This module is what gets exported."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -47,13 +48,11 @@ class Detector(nn.Module):
         self.register_buffer("ignored", None if ignored is None else torch.from_numpy(ignored))
         self.descriptor_depths = {k: (descriptor_depths or {}).get(k, v) for k, v in config.descriptor_depths.items()}
         readers = [branch for branch in config.branches.values() if not branch.reads_branches]
+        self._sizes = {branch.view: self._geometry(branch).size for branch in readers}
         self.encoders: dict[str, Encoder] = {  # by view
-            view: self._encoder([branch for branch in readers if branch.view == view], weights)
-            for view in dict.fromkeys(branch.view for branch in readers)
+            view: self._encoder([branch for branch in readers if branch.view == view], weights, scales or {})
+            for view in self._sizes
         }
-        for view, encoder in self.encoders.items():
-            if own := scope(scales or {}, view.removesuffix("+")):
-                encoder.round(own)
         self.branches: dict[str, Branch] = {}
         for name, branch in config.branches.items():
             width = (
@@ -66,16 +65,25 @@ class Detector(nn.Module):
         self.eval()
 
     def _geometry(self, branch: ModuleSettings) -> Geometry:
-        return self.geometry if branch.zoomed else self.geometry.coarse
+        if branch.zoomed:
+            return self.geometry
+        coarse = self.geometry.coarse
+        size, tile = (
+            [coarse.patch * math.ceil(branch.scale * side / coarse.patch) for side in sides]
+            for sides in (coarse.size, coarse.tile)
+        )
+        return Geometry(size=size, tile=tile, patch=coarse.patch) if branch.scale < 1 else coarse
 
-    def _encoder(self, readers: list[ModuleSettings], weights: Mapping[str, Path]) -> Encoder:
+    def _encoder(self, readers: list[ModuleSettings], weights: Mapping[str, Path], scales: Tensors) -> Encoder:
         """The encoder for some branches that have one view."""
         first, depths = readers[0], {depth for branch in readers for depth in branch.depths}
         if first.encoder == PIXELS:
             return Pixels(self._geometry(first))
         depths.add(self.descriptor_depths.get(first.view, max(depths)))
         attention = any(branch.reads_attention for branch in readers)
-        return load_encoder(weights[first.encoder], depths, self._geometry(first), attention)
+        encoder = load_encoder(weights[first.encoder], depths, self._geometry(first), attention)
+        encoder.round(scope(scales, first.encoder))
+        return encoder
 
     def _watched(self, branch: ModuleSettings) -> Tensor:
         """(rows, columns) on the branch's grid: 0 where a cell is wholly ignored, and otherwise 1."""
@@ -107,15 +115,16 @@ class Detector(nn.Module):
         pixels = image.float().permute(0, 3, 1, 2)
         if self.ignored is not None:
             pixels = pixels.masked_fill(self.ignored, _IGNORED_GREY)
-        coarse = pixels
-        if self.geometry.zoom > 1:
-            coarse = F.interpolate(pixels, self.geometry.coarse.size[::-1], mode="bilinear")
+        resized = {
+            size: pixels if size == self.geometry.size else F.interpolate(pixels, size[::-1], mode="bilinear")
+            for size in dict.fromkeys([self.geometry.coarse.size, *self._sizes.values()])
+        }
         # One axis at a time, because runtimes that add millions of pixels in a row lose their precision.
-        level = coarse.mean(3).mean(2).mean(1).clamp(min=1)
+        level = resized[self.geometry.coarse.size].mean(3).mean(2).mean(1).clamp(min=1)
         gain = None if light is None else (light / level[:, None, None, None]).clamp(1 / _MOST_GAIN, _MOST_GAIN)
         views = {}
         for view, encoder in self.encoders.items():
-            seen = pixels if view.endswith("+") else coarse
+            seen = resized[self._sizes[view]]
             levelled = seen if gain is None or view.startswith(PIXELS) else seen * gain
             views[view] = replace(encoder(levelled), pixels=seen)
         embeddings = {

@@ -39,12 +39,14 @@ class ModuleSettings(Schema):
     encoder: Name
     depths: Depths = (1.0,)
     zoomed: bool = False  # it sees the input at the geometry's full size
+    scale: float = Field(1, ge=0.25, le=1)  # or it sees the coarse input at this share of its width and height
     weight: Fraction = 1.0
+    on_trial: bool = False  # a product keeps it only if it sees damage better than its view's other branches
 
     @property
     def view(self) -> str:
         """Branches with the same view share one run of their encoder."""
-        return self.encoder + "+" * self.zoomed
+        return self.encoder + "+" * self.zoomed + f"@{self.scale}" * (self.scale < 1)
 
     @property
     def grid_depth(self) -> float:
@@ -81,6 +83,8 @@ class DetectorSettings(Schema):
                 raise ValueError(
                     f"branches.{name}.encoder: {branch.encoder!r} is not one of {', '.join(self.encoders)}"
                 )
+            if branch.zoomed and branch.scale < 1:
+                raise ValueError(f"branches.{name}: a branch that is zoomed takes no scale")
             try:
                 branch.check(name)
             except ValueError as error:
@@ -99,11 +103,10 @@ class DetectorSettings(Schema):
 
     @property
     def descriptor_depths(self) -> dict[str, float]:
-        """Where each encoder describes a frame's product: at the deepest depth that a branch reads."""
-        readers = [branch for branch in self.branches.values() if not branch.reads_branches]
-        readers.sort(key=lambda branch: (branch.describes_products, max(branch.depths)))
-        depths = {branch.view: max(branch.depths) for branch in readers}
-        return {name: depths[name] for name in self.encoders if name in depths}
+        """Where each view that is not zoomed describes a frame's product: at the deepest depth that is sure to run."""
+        readers = [branch for branch in self.branches.values() if not (branch.reads_branches or branch.zoomed)]
+        readers.sort(key=lambda each: (each.view, each.describes_products, not each.on_trial, max(each.depths)))
+        return {each.view: max(each.depths) for name in self.encoders for each in readers if each.encoder == name}
 
     @property
     def branch_networks(self) -> dict[str, str]:

@@ -104,6 +104,12 @@ class ProductMemory:
             self.tensors |= prefixed(take(rows, from_others(rows["origin"], unwanted)), prefix)
         self.tensors["forgotten"] = torch.tensor(int(self.tensors.get("forgotten", 0)) + len(serials))
 
+    def distrust(self, serials: Sequence[int], usual: np.ndarray) -> None:
+        """Forget what lifts some images above the (branches,) `usual` raw scores. They still count for the limit."""
+        for (name, learner), level in zip(self.learners.items(), usual, strict=True):
+            learner.distrust(store := scope(self.tensors, f"store.{name}"), torch.tensor(serials), float(level))
+            self.tensors |= prefixed(store, f"store.{name}")
+
     def _sample(self, prefix: str, new: Tensors, capacity: int) -> Tensors:
         merged = concatenate([scope(self.tensors, prefix), new])
         order = merged["priority"].argsort(descending=True)

@@ -132,6 +132,6 @@ def fitting_recipe(
     geometry = survey.geometry(config, patch_size(weights[next(iter(config.used_encoders))]))
     ignored = survey.ignored(Path(config.ignore), geometry) if config.ignore else None
     branches = {name: branch.fitted(geometry) for name, branch in config.branches.items()}
-    if config.smallest_defect:  # the other branches already see that much, and this would be the costliest
-        branches = {name: branch for name, branch in branches.items() if not branch.zoomed}
+    if config.smallest_defect:  # every branch sees it at the input size, and a zoomed one would be the costliest
+        branches = {name: each.model_copy(update={"scale": 1.0}) for name, each in branches.items() if not each.zoomed}
     return RecipeModel(config.model_copy(update={"branches": branches}), geometry, weights, ignored, device, scales)

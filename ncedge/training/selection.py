@@ -1,11 +1,12 @@
 """How much each branch counts for a product, judged on its good images and synthetic damage."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import compress
 
 import numpy as np
 
+from ncedge.branches.settings import BranchSettings
 from ncedge.models.tensors import concatenate, scope
 from ncedge.training.encoding import pool_size
 from ncedge.training.product import ProductMemory
@@ -20,6 +21,7 @@ _DAMAGE: dict[str, Callable[[np.ndarray, np.random.Generator, int], np.ndarray]]
     "fine": blemish,
 }
 _SLOPE = 3  # share of its weight that a branch loses, for each unit of AUROC that it is behind the best
+_BETTER = 0.01  # AUROC, by which a branch on trial must beat the others
 _BLIND, _CLEAR = 0.55, 0.75  # AUROCs on logical damage, between which a logical branch gains its weight
 _ALONE = 1.15  # its weight then; one logical branch stands against several structural ones that rise together
 _LEAST = 0.5  # weight; with less, a branch hardly changes a score and is not worth its time
@@ -39,7 +41,11 @@ def choose_branches(
     if not (structural := optional & ~logical).any():
         return weights
     weights = weights.copy()
-    weights[structural] = structural_weights(weights[structural], np.mean([*aurocs.values()], axis=0)[structural])
+    overall = np.mean([*aurocs.values()], axis=0)
+    weights[structural] *= passed_trial(
+        list(compress(recipe.config.branches.values(), structural)), overall[structural]
+    )
+    weights[structural] = structural_weights(weights[structural], overall[structural])
     weights[logical] = logical_weights(weights[logical], aurocs["logical"][logical])
     for index, branch in compress(enumerate(recipe.config.branches), optional):
         figures = ", ".join(f"{100 * found[index]:.0f} on {kind}" for kind, found in aurocs.items())
@@ -60,6 +66,15 @@ def damage_scores(recipe: RecipeModel, product: ProductMemory) -> dict[str, np.n
         evidence = concatenate([recipe.embed(each) for each in damaged])
         scores.append(product.held_out(evidence | {"origin": origins.repeat_interleave(len(_DAMAGE), 0)}))
     return {kind: np.concatenate(scores)[index :: len(_DAMAGE)] for index, kind in enumerate(_DAMAGE)}
+
+
+def passed_trial(branches: Sequence[BranchSettings], aurocs: np.ndarray) -> list[bool]:
+    """Which branches stay: not one on trial that another of its view matches, so that their encoder can stop early."""
+    settled = [(branch.view, auroc) for branch, auroc in zip(branches, aurocs, strict=True) if not branch.on_trial]
+    return [
+        not branch.on_trial or all(own > auroc + _BETTER for view, auroc in settled if view == branch.view)
+        for branch, own in zip(branches, aurocs, strict=True)
+    ]
 
 
 def structural_weights(weights: np.ndarray, aurocs: np.ndarray) -> np.ndarray:

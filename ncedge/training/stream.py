@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ncedge.calibration.limits import defective, doubtful
+from ncedge.calibration.limits import defective, doubtful, oddest_tenth
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.pixel_formats import admitting
 from ncedge.models.tensors import Tensors, concatenate, scope
@@ -25,6 +25,7 @@ from ncedge.training.selection import choose_branches
 log = logging.getLogger(__name__)
 
 _MOST_SET_ASIDE = 0.15  # of a stream's images; more are no slip in sorting, but were picked or are how parts vary
+_USUAL = 0.75  # the quantile of the good images' scores up to which a patch of an odd image is remembered
 
 
 class Stream:
@@ -111,6 +112,9 @@ class Stream:
 
     def _calibrate(self, name: str, product: ProductMemory) -> None:
         raw = self._scores_without_defects(name, product)
+        if self._sets_aside and (odd := self._perhaps_faint_defects(name, product, raw)):
+            product.distrust(odd, np.quantile(raw, _USUAL, axis=0))  # or they would vouch for later defects
+            raw = product.held_out(scope(product.tensors, "calibration_set"))
         floors, former = self.recipe.floors, product.calibration()
         product.calibrate(
             raw, floors, self._weights(name, product, raw) if former is None else product.untaught_weights()
@@ -144,6 +148,12 @@ class Stream:
                 log.warning("Left out %s: it looks defective", path)
                 self.report.set_aside.append(path)
                 self.report.suspects[:] = [each for each in self.report.suspects if each != path]
+
+    def _perhaps_faint_defects(self, name: str, product: ProductMemory, raw: np.ndarray) -> list[int]:
+        """The serials of the oddest images. Former rejects are not among them, since they were added to be learned."""
+        paths = self._paths.get(name, {})
+        odd = {n: paths[n] for n in self._new_among(name, raw, oddest_tenth) if paths[n] not in self.report.suspects}
+        return odd_on_the_part(self.recipe, product, odd)
 
     def _new_among(self, name: str, raw: np.ndarray, rule: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> list[int]:
         """The serials of this stream's images that a rule picks. `raw` holds the calibration set's scores."""

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
 from ncedge.branches.memory.learner import MemoryLearner
-from ncedge.branches.memory.module import PatchMemory
+from ncedge.branches.memory.module import PatchMemory, coordinates
 from ncedge.branches.memory.settings import MemorySettings
 from ncedge.branches.origins import LeaveOut, origins_of
 from ncedge.models.encoders import unit
@@ -45,6 +45,28 @@ def test_a_window_scores_neighbouring_cells_together_in_the_graph_and_in_the_evi
     found = learner.branch({"patches": patches[2:]}, take(learner.state(store, {}), None))
     assert found["raw"].item() == pytest.approx(means[-2:].mean(), abs=2e-3)
     assert found["raw_map"].max().item() == pytest.approx(means[-1], abs=2e-3)
+
+
+@given(seeds)
+def test_a_distrusted_image_loses_its_odd_patches_and_keeps_the_others(seed):
+    patches = unit(randn(seed, 1, 200, 16) + 0.01 * randn(seed + 1, 3, 200, 16))
+    patches[1, :5], patches[2, :7] = unit(randn(seed + 2, 5, 16)), unit(randn(seed + 3, 7, 16))
+    learner, store, _ = reduced_memory(patches)
+    learner.distrust(store, torch.tensor([1]), usual=0.1)
+    assert store["origins"][:, 0].long().bincount().tolist() == [200, 195, 200]
+    assert cdist(patches[1, :5], store["rows"].float()).min() > 0.1
+
+
+@given(seeds)
+def test_an_odd_patch_is_shown_with_its_offset_from_the_nearest_row(seed):
+    learner, store, _ = reduced_memory(unit(randn(seed, 3, 200, 16)))
+    state, query = take(learner.state(store, {}), None), unit(randn(seed + 1, 1, 200, 16))
+    branch = PatchMemory(learner.branch.config, GEOMETRY, torch.ones(10, 20), width=16)
+    found, rows = branch({"patches": query}, state), state["rows"][0, :600].float()
+    points = coordinates(query, state)[0, found["cells"][0]]
+    first, second = np.sort(distances := cdist(points, rows), axis=1).T[:2]
+    offsets, clear = (points - rows[distances.argmin(1)])[:, :-1], second - first > 1e-3
+    assert found["oddest"][0, clear, :7].numpy() == pytest.approx(offsets[clear].numpy(), abs=1e-4)
 
 
 def reduced_memory(patches):

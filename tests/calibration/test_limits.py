@@ -5,7 +5,16 @@ import math
 import numpy as np
 import pytest
 
-from ncedge.calibration.limits import Fusion, calibrate, defective, images_needed, support, suspects, upper_limit
+from ncedge.calibration.limits import (
+    Fusion,
+    calibrate,
+    defective,
+    images_needed,
+    oddest_tenth,
+    support,
+    suspects,
+    upper_limit,
+)
 
 
 def test_the_papers_calibration_divides_by_the_99th_percentile():
@@ -57,6 +66,13 @@ def test_a_defect_among_few_images_need_not_stand_out_as_far_as_among_many():
         logs = np.tile(np.linspace(-0.2, 0.2, images)[:, None], 4)
         logs[-1] = np.median(logs) + 3.5 * (np.quantile(logs[:, 0], 0.75) - np.median(logs))
         assert defective(np.exp(logs[::-1]), np.full(4, 0.1)).nonzero()[0].tolist() == found
+
+
+def test_the_oddest_tenth_is_judged_over_all_branches_and_is_empty_among_few_or_equal_images():
+    raw, floors = np.exp(np.random.default_rng(0).normal(0, 0.1, (40, 4))), np.full(4, 0.1)
+    raw[[3, 9, 20, 31]] = 1.25
+    assert oddest_tenth(raw, floors).nonzero()[0].tolist() == [3, 9, 20, 31]
+    assert not oddest_tenth(raw[:9], floors).any() and not oddest_tenth(np.ones((40, 4)), floors).any()
 
 
 def test_one_defective_good_image_does_not_drag_the_limit():

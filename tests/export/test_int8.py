@@ -21,6 +21,7 @@ from ncedge.runtime.bundle import Bundle
 from ncedge.runtime.probes import compare
 from ncedge.training import quantising
 from ncedge.training.commands import new_model, train, update
+from ncedge.training.config import Config
 from ncedge.training.config_files import load_config
 from ncedge.training.model import TrainedModel
 from tests.drawn import draw_cloth
@@ -32,7 +33,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def model(workshop, plate, tiny_yaml):
-    train(images_in(plate / "train"), workshop / "int8-model", "default", load_config(file=tiny_yaml, int8=True))
+    settings = load_config(file=tiny_yaml, int8=True).model_dump()
+    settings["branches"]["set-cnn"]["scale"] = 0.7  # as in the preset `accurate`
+    train(images_in(plate / "train"), workshop / "int8-model", "default", Config.model_validate(settings))
     return workshop / "int8-model"
 
 
@@ -55,6 +58,12 @@ def test_each_backend_gives_pytorchs_scores(name, convolving, precision, bundle,
     monkeypatch.setattr(openvino, "lacks_int8_instructions", lambda: convolving)
     backend = open_proven(BACKENDS[name], Bundle.open(bundle).recipes[0], precision)
     assert [backend.run(frame[None])["score"].item() for frame in tests[0]] == pytest.approx(tests[1], rel=0.02)
+
+
+def test_a_scaled_branch_sees_a_smaller_frame_through_the_same_rounded_encoder(model):
+    detector = TrainedModel.load(model, torch.device("cpu")).recipes[0].detector
+    assert (detector.branches["pc-cnn"].grid, detector.branches["set-cnn"].grid) == ((8, 11), (7, 8))
+    assert all(encoder.is_rounded for encoder in detector.encoders.values())
 
 
 def test_openvino_finds_every_int8_product_to_convolve(bundle):

@@ -62,6 +62,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\
         ("false_reject: 5", r"less than or equal to 0\.5"),
         ("false_reject: nan", "false_reject"),
         ("seed: 1\nseed: 2", "line 2: seed is given twice"),
+        ("branches: {pc-fine: {scale: 0.5}}", "zoomed takes no scale"),
         ("seed:1", "key: value"),
         ("branches:\n\tpc: 1", "line 2: it is indented with a tab"),
         ("seed: 1\nfalse_reject:\xa00.1", "line 2: it has a no-break"),

@@ -15,6 +15,7 @@ from ncedge.formats.storage import read_manifest
 from ncedge.imaging.decoding import read_image, write_image
 from ncedge.imaging.folders import images_in
 from ncedge.models.encoders import unit
+from ncedge.training import stream
 from ncedge.training.odd_folders import damaged_forms
 from tests.drawn import draw_cloth, paint
 from tests.tensors import randn
@@ -61,6 +62,15 @@ def test_loose_defects_are_named_shown_and_kept_out(ncedge, plate, screening_yam
 
     assert not model.update(loose).set_aside  # picked images, as false rejects are
     assert (predict(model.folder, loose)["score"] <= 1).all()
+
+
+def test_a_defect_too_faint_to_be_left_out_does_not_vouch_for_its_like(plate, screening_yaml, tmp_path, monkeypatch):
+    monkeypatch.setattr(stream, "defective", lambda raw, _: np.zeros(len(raw), bool))
+    good = draw(shutil.copytree(plate / "train/good", tmp_path / "good"), 1, 1, blotched)
+    for keep in (False, True):
+        model = package.train(good, tmp_path / str(keep), config=screening_yaml, keep_suspects=keep)
+        assert sum(model.products.values()) == 31
+        assert (predict(model.folder, [good / "1-0.png"])["score"] <= 1) == keep
 
 
 @pytest.mark.parametrize(("good", "bad"), [("良品", "不良品"), ("line 2", "Riss/day1")])

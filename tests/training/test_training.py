@@ -141,6 +141,14 @@ def test_two_updates_at_once_lose_nothing(own_model, plate, tmp_path):
     assert learned(own_model) == {"plate": 34, "cloth": 6}
 
 
+def test_a_branch_on_trial_must_clearly_beat_the_others_of_its_encoder():
+    deep, mid, cnn = (load_config().branches[name] for name in ("pc", "pc-mid", "pc-cnn"))
+    assert selection.passed_trial([deep, mid, cnn], np.array([0.805, 0.8, 0.5])) == [False, True, True]
+    assert selection.passed_trial([deep, mid, cnn], np.array([0.82, 0.8, 0.9])) == [True, True, True]
+    assert selection.passed_trial([deep, cnn], np.array([0.6, 0.9])) == [True, True]
+    assert load_config().descriptor_depths == {"vit": 0.6, "cnn": 0.75}  # so that the encoder can stop there
+
+
 def test_a_branch_loses_weight_as_it_falls_behind_and_is_dropped_far_behind():
     assert selection.structural_weights(np.ones(4), np.array([0.9, 0.8, 0.7, 0.4])) == pytest.approx([1, 0.7, 0, 0])
     assert selection.structural_weights(np.array([1, 0.8]), np.array([0.5, 0.5])) == pytest.approx([1, 0.8])

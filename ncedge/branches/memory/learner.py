@@ -12,6 +12,7 @@ from ncedge.models.coreset import greedy_coreset
 from ncedge.models.tensors import Tensors, pad_rows, take
 
 _CANDIDATES = 1500  # for the memory, of a zoomed image's patches; neighbours overlap, so little is lost
+_CHUNK = 4096  # rows that are held as floats at once
 _SHARED = 0.25  # of the rows may be missing from a basis that several images share
 _OUT_OF_REACH = 8.0  # off a row's bias; no patch is that far from a row
 
@@ -24,7 +25,7 @@ class MemoryLearner(Learner):
         self.branch = branch
 
     def learn(self, store: Tensors, embedding: Tensors, leave_out: LeaveOut) -> Tensors:
-        patches, origins = self._watched(embedding["patches"]).half(), embedding["origin"]
+        patches, origins = self._watched(embedding["patches"].half()), embedding["origin"]
         _, per_image, _ = patches.shape
         offered = patches
         if self.branch.config.zoomed:
@@ -33,7 +34,8 @@ class MemoryLearner(Learner):
         row_origins = torch.cat([store.get("origins", origins[:0]), origins.repeat_interleave(offered.shape[1], 0)])
         first = int(torch.randint(len(rows), ()))
         sample = rows[:: max(1, len(rows) // self.branch.config.rows)]
-        searched = coordinates(rows[None].float(), take(self._searchable(sample), None))[0]
+        basis = take(self._searchable(sample), None)
+        searched = torch.cat([coordinates(chunk[None].float(), basis)[0] for chunk in rows.split(_CHUNK)])
         kept = greedy_coreset(searched, self.branch.config.rows, first)
         store.update(rows=rows[kept], origins=row_origins[kept])
 
@@ -56,6 +58,12 @@ class MemoryLearner(Learner):
 
     def forget(self, store: Tensors, serials: Tensor) -> None:
         store |= take(store, from_others(store["origins"], serials))
+
+    def distrust(self, store: Tensors, serials: Tensor, usual: float) -> None:
+        """Their ordinary rows stay, because the coreset chose those in place of other images' patches."""
+        theirs = ~from_others(store["origins"], serials)
+        distances = self._distances(store["rows"][theirs], self._searchable(store["rows"][~theirs]), theirs[~theirs])
+        store |= take(store, ~theirs.masked_scatter(theirs, distances[0] > usual))
 
     def held_out(self, store: Tensors, calibration_set: Tensors, evidence: Tensors, leave_out: LeaveOut) -> Tensor:
         distances = torch.cat([each for _, _, each in self._unseen(store, evidence, leave_out)])

@@ -18,6 +18,7 @@ _BIAS_COLUMNS = 8  # two are used; tensor cores want a multiple of eight
 _CHUNK = 256  # patches that training searches at once, so that their distances stay in the processor's cache
 _MAX_TOP_K = 3840  # TensorRT's limit
 _RESOLUTION = 0.01  # below this, a distance is rounding error, which the root would magnify
+_SHARPNESS = 1e5  # makes a softmax pick the nearest row, in a tenth of the time of OpenVINO's argmax
 _REMAINDER = 2.0  # makes up for the direction that a remainder loses
 
 
@@ -66,8 +67,8 @@ class PatchMemory(Branch):
         """
         farthest, cells = distances.topk(self.kept, dim=1)
         points = points.gather(1, cells[..., None].expand(-1, -1, points.shape[2]))
-        nearest = self._closeness(points, self._with_bias(state)).argmax(2)
-        rows = state["rows"].gather(1, nearest[..., None].expand(-1, -1, points.shape[2])).float()
+        nearest = (_SHARPNESS * self._closeness(points, self._with_bias(state)).float()).softmax(2)
+        rows = nearest @ state["rows"].float()
         return {
             "cells": cells,
             "oddest": torch.cat([(points - rows)[..., :-1], points[..., :-1], farthest[..., None]], dim=2),

@@ -7,7 +7,7 @@ patches: 400
 zoom: 2
 background: 0.33
 branches:
-  pc: {kind: memory, encoder: vit, depths: [0.75], dimensions: 96, top: 0.005}
+  pc: {kind: memory, encoder: vit, depths: [0.75], dimensions: 96, top: 0.005, on_trial: true}
   pc-mid: {kind: memory, encoder: vit, depths: [0.6], dimensions: 96, weight: 0.9}
   pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], dimensions: 96, weight: 0.85}
   pc-fine: {kind: memory, encoder: fine, zoomed: true, depths: [0.25, 0.5], dimensions: 64, top: 0.0008, window: 4, weight: 0.9}
