@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 LEVELS = 127  # of an input, on each side of zero
 _WEIGHT_LEVELS = 63  # a CPU without VNNI adds pairs of products in 16 bits, which larger weights would overflow
+_UNSIGNED_ZERO = LEVELS + 1
 _LEAST_CHANNELS = 8  # the layers that read pixels stay in float, which keeps faint defects
 _PLAIN_FLOATS: Any = (1.0, 0, torch.float32, "none", [], "")  # what oneDNN's kernels are to give
 
@@ -95,9 +96,10 @@ class RoundedLinear(Rounded):
         return _whole(values) @ self.weight.float() * self.weight_step + self.bias
 
     def in_integers(self, whole: Tensor) -> Tensor:
-        return torch.ops.onednn.qlinear_pointwise(
-            whole.to(torch.int8), 1.0, 0, self._packed, self.weight_step, self.zeros.long(), self.bias, *_PLAIN_FLOATS
-        )
+        # Unsigned, because with AVX-512 a signed input gets oneDNN's reference kernel, a thousand times slower.
+        unsigned = whole.to(torch.int8).view(torch.uint8).add_(_UNSIGNED_ZERO)
+        weights = (self._packed, self.weight_step, self.zeros.long(), self.bias)
+        return torch.ops.onednn.qlinear_pointwise(unsigned, 1.0, _UNSIGNED_ZERO, *weights, *_PLAIN_FLOATS)
 
     @cached_property
     def _packed(self) -> object:

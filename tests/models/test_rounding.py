@@ -1,5 +1,7 @@
 """Rounded layers, against whole-number arithmetic in NumPy and against the float layers that they replace."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -62,3 +64,12 @@ def test_a_convolution_multiplies_whole_numbers(lowest, seed):
 def test_two_products_fit_in_16_bits(seed):
     for rounded in (linear(seed)[1], RoundedConv(nn.Conv2d(8, 16, 3), torch.tensor(1.0))):
         assert 63 <= rounded.weight.abs().max() <= (2**15 - 1) // (2 * 255)
+
+
+def test_no_product_runs_on_a_reference_kernel(capfd):
+    """Those are exact too, but training would take hours."""
+    frames = torch.rand(1, 64, 20, 20)
+    with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+        RoundedConv(nn.Conv2d(64, 64, 3), torch.tensor(0.01))(frames)
+        linear(0)[1](randn(0, 2, 400, 32))
+    assert not re.findall(r"(?:matmul|convolution),ref.*", capfd.readouterr().out)
