@@ -30,6 +30,10 @@ class Learner(ABC):
     def __init__(self) -> None:
         self.shared: Tensors = {}  # what is learned across products; stored with the model
 
+    def lighten(self, embedding: Tensors) -> Tensors:
+        """An embedding with no more precision than learning needs, since many are held at once."""
+        return embedding
+
     def observe(self, frames: np.ndarray, embedding: Tensors) -> None:  # noqa: B027
         """See the next frames in stream order, before their product is known."""
 
@@ -43,7 +47,7 @@ class Learner(ABC):
         """Take the images with these places in the product's stream out of a store."""
 
     def distrust(self, store: Tensors, serials: Tensor, usual: float) -> None:
-        """Forget at least what makes these images score above the `usual` raw score."""
+        """Forget what makes these images score above the `usual` raw score."""
         self.forget(store, serials)
 
     def oddest(self, store: Tensors, evidence: Tensors, leave_out: LeaveOut) -> Tensor:

@@ -16,6 +16,7 @@ _DOUBT = 5  # worth a person's look, but still part of the limit
 # Spreads, as a mean over the branches, by the number of images. The spread of a handful is too uncertain to trust.
 # Among a few dozen, one missed defect would set the limit by itself, so the fence is lowest there.
 _AGREED = {5: 7, 15: 3.25, 30: 3.25, 100: 3.8}
+_ALONE = 0.8  # of that fence, for an image that is twice as odd as any other
 _ODD = 1  # spread; an image below the upper quartile is ordinary, however few are above it
 _MIN_SPREAD = 0.02
 _MAX_SUSPECTS = 0.05  # any more, and they are how this product varies
@@ -101,7 +102,9 @@ def suspects(raw: np.ndarray, floors: np.ndarray, fence: float = _FENCE) -> np.n
 
 def defective(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """(images,) bool: the suspects, and those that the branches agree on, though none is sure alone."""
-    return suspects(raw, floors) | (_oddness(raw, floors) > np.interp(len(raw), list(_AGREED), list(_AGREED.values())))
+    oddness, fence = _oddness(raw, floors), np.interp(len(raw), list(_AGREED), list(_AGREED.values()))
+    alone = oddness > 2 * np.sort(oddness)[-2:][0]
+    return suspects(raw, floors) | (oddness > np.where(alone, _ALONE * fence, fence))
 
 
 def oddest_tenth(raw: np.ndarray, floors: np.ndarray) -> np.ndarray:

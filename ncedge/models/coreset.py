@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ncedge.models.tensors import dots
+
 _CANDIDATES = 256
 _CHUNK = 4096  # points whose distances stay in the processor's cache
 
@@ -23,8 +25,8 @@ def greedy_coreset(points: Tensor, size: int, first: int = 0) -> Tensor:
     latest = torch.tensor([first], device=points.device)
     chosen = [latest]
     while (wanted := size - sum(map(len, chosen))) > 0:
-        offsets, newest = norms[latest], points[latest].T
-        to_latest = torch.cat([torch.addmm(offsets, each, newest, alpha=-2).amin(1) for each in points.split(_CHUNK)])
+        offsets, newest = norms[latest], -2 * points[latest]
+        to_latest = torch.cat([dots(each, newest).add_(offsets).amin(1) for each in points.split(_CHUNK)])
         squared = torch.minimum(squared, (to_latest + norms).clamp(min=0))
         squared[latest] = -1
         farthest, shortlist = squared.topk(min(_CANDIDATES, int((squared >= 0).sum())))

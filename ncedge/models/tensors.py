@@ -29,6 +29,17 @@ def concatenate(parts: Sequence[Tensors]) -> Tensors:
     return {name: torch.cat([part[name] for part in parts]) for name in (parts[0] if parts else ())}
 
 
+def dots(points: Tensor, rows: Tensor) -> Tensor:
+    """(..., L, R) products of (..., L, D) points with (..., R, D) rows.
+
+    On a CPU one set of rows goes through oneDNN, since PyTorch's usual library takes over twice as long on AMD's.
+    """
+    plain = rows.is_cpu and rows.dtype == torch.float32 and rows.shape[:-2].numel() == 1 and points.numel() > 0
+    if plain and not torch.compiler.is_exporting() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        return torch.ops.mkldnn._linear_pointwise(points, rows.flatten(0, -2).contiguous(), None, "none", [], "")
+    return points @ rows.transpose(-2, -1)
+
+
 def pad_rows(tensor: Tensor, rows: int) -> Tensor:
     """Fill a fixed capacity by repeating rows, which changes no nearest neighbour."""
     return tensor[torch.arange(rows, device=tensor.device) % len(tensor)]

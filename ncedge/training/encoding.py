@@ -75,7 +75,7 @@ def _encode(recipe: RecipeModel, images: Iterator[tuple[Path, Tensors]]) -> Iter
         size = 1
     while batch := list(islice(images, size)):
         described = concatenate([tensors for _, tensors in batch])
-        embeddings = recipe.embed(described["frame"].cpu().numpy())
+        embeddings = recipe.embed_lightly(described["frame"].cpu().numpy())
         if not all(tensor.isfinite().all() for tensor in embeddings.values()):
             raise NcedgeError(f"the encoders give values that are not finite for {batch[0][0]}")
         yield [Encoded(path, take(embeddings | described, [index])) for index, (path, _) in enumerate(batch)]

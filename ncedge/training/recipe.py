@@ -13,7 +13,7 @@ from ncedge.formats.model import ModelRecipe
 from ncedge.formats.products import Geometry
 from ncedge.models.detector import Detector
 from ncedge.models.encoders import patch_size, unit
-from ncedge.models.tensors import Tensors, scope
+from ncedge.models.tensors import Tensors, prefixed, scope
 from ncedge.training.config import Config
 from ncedge.training.product import ProductMemory, graph_state, radius
 from ncedge.training.survey import Survey
@@ -116,6 +116,13 @@ class RecipeModel:
     def embed(self, frames: np.ndarray) -> Tensors:
         """Embeddings of (N, H, W, 3) uint8 RGB frames."""
         return self.detector.embed(torch.from_numpy(frames).to(self.device), self.geometry.light)
+
+    def embed_lightly(self, frames: np.ndarray) -> Tensors:
+        """Likewise, in the precision that learning needs."""
+        embeddings = self.embed(frames)
+        for name, learner in self.learners.items():
+            embeddings |= prefixed(learner.lighten(scope(embeddings, name)), name)
+        return embeddings
 
     @torch.no_grad()
     def predict(self, frames: np.ndarray, state: Tensors) -> dict[str, np.ndarray]:

@@ -63,7 +63,7 @@ def damage_scores(recipe: RecipeModel, product: ProductMemory) -> dict[str, np.n
             np.stack([change(frame, rng, recipe.geometry.patch) for change in _DAMAGE.values()])
             for frame in frames.cpu().numpy()
         )
-        evidence = concatenate([recipe.embed(each) for each in damaged])
+        evidence = concatenate([recipe.embed_lightly(each) for each in damaged])
         scores.append(product.held_out(evidence | {"origin": origins.repeat_interleave(len(_DAMAGE), 0)}))
     return {kind: np.concatenate(scores)[index :: len(_DAMAGE)] for index, kind in enumerate(_DAMAGE)}
 

@@ -25,7 +25,7 @@ from ncedge.training.selection import choose_branches
 log = logging.getLogger(__name__)
 
 _MOST_SET_ASIDE = 0.15  # of a stream's images; more are no slip in sorting, but were picked or are how parts vary
-_USUAL = 0.75  # the quantile of the good images' scores up to which a patch of an odd image is remembered
+_USUAL = 0.9  # the quantile of the good images' scores up to which a patch of an odd image is remembered
 
 
 class Stream:

@@ -57,6 +57,12 @@ def test_a_distrusted_image_loses_its_odd_patches_and_keeps_the_others(seed):
     assert cdist(patches[1, :5], store["rows"].float()).min() > 0.1
 
 
+def test_a_memory_that_scores_windows_keeps_a_distrusted_image():
+    learner, store, _ = reduced_memory(unit(randn(0, 3, 200, 16)), window=2)
+    learner.distrust(store, torch.tensor([1]), usual=0.1)
+    assert len(store["rows"]) == 600
+
+
 @given(seeds)
 def test_an_odd_patch_is_shown_with_its_offset_from_the_nearest_row(seed):
     learner, store, _ = reduced_memory(unit(randn(seed, 3, 200, 16)))
@@ -69,9 +75,9 @@ def test_an_odd_patch_is_shown_with_its_offset_from_the_nearest_row(seed):
     assert found["oddest"][0, clear, :7].numpy() == pytest.approx(offsets[clear].numpy(), abs=1e-4)
 
 
-def reduced_memory(patches):
+def reduced_memory(patches, window=1):
     """A memory of 8 dimensions that keeps all of the (N, 200, D) patches: its learner, store and evidence."""
-    config = MemorySettings(kind="memory", encoder="e", depths=[1], rows=2000, dimensions=8)
+    config = MemorySettings(kind="memory", encoder="e", depths=[1], rows=2000, dimensions=8, window=window)
     learner, store = MemoryLearner(PatchMemory(config, GEOMETRY, torch.ones(10, 20))), {}
     embedding, leave_out = with_origins({"patches": patches})
     return learner, store, learner.learn(store, embedding, leave_out) | {"origin": embedding["origin"]}

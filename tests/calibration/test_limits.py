@@ -68,6 +68,12 @@ def test_a_defect_among_few_images_need_not_stand_out_as_far_as_among_many():
         assert defective(np.exp(logs[::-1]), np.full(4, 0.1)).nonzero()[0].tolist() == found
 
 
+def test_an_image_that_stands_alone_need_not_stand_out_as_far():
+    for second, found in ((1.2, [19]), (2.0, [])):
+        spreads = np.array([*np.linspace(-1, 0, 10), 0, 0.5, 0.5, 1, 1, 1, 1, 1, second, 3])
+        assert defective(np.exp(np.tile(0.1 * spreads[:, None], 4)), np.full(4, 0.1)).nonzero()[0].tolist() == found
+
+
 def test_the_oddest_tenth_is_judged_over_all_branches_and_is_empty_among_few_or_equal_images():
     raw, floors = np.exp(np.random.default_rng(0).normal(0, 0.1, (40, 4))), np.full(4, 0.1)
     raw[[3, 9, 20, 31]] = 1.25

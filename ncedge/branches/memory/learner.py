@@ -9,7 +9,7 @@ from ncedge.branches.learner import Learner
 from ncedge.branches.memory.module import HARDEST, PatchMemory, coordinates
 from ncedge.branches.origins import LeaveOut, from_others
 from ncedge.models.coreset import greedy_coreset
-from ncedge.models.tensors import Tensors, pad_rows, take
+from ncedge.models.tensors import Tensors, dots, pad_rows, take
 
 _CANDIDATES = 1500  # for the memory, of a zoomed image's patches; neighbours overlap, so little is lost
 _CHUNK = 4096  # rows that are held as floats at once
@@ -23,6 +23,9 @@ class MemoryLearner(Learner):
     def __init__(self, branch: PatchMemory) -> None:
         super().__init__()
         self.branch = branch
+
+    def lighten(self, embedding: Tensors) -> Tensors:
+        return {"patches": embedding["patches"].half()}
 
     def learn(self, store: Tensors, embedding: Tensors, leave_out: LeaveOut) -> Tensors:
         patches, origins = self._watched(embedding["patches"].half()), embedding["origin"]
@@ -61,6 +64,8 @@ class MemoryLearner(Learner):
 
     def distrust(self, store: Tensors, serials: Tensor, usual: float) -> None:
         """Their ordinary rows stay, because the coreset chose those in place of other images' patches."""
+        if self.branch.window > 1:  # one cell is often farther than the usual window, so most rows would go
+            return
         theirs = ~from_others(store["origins"], serials)
         distances = self._distances(store["rows"][theirs], self._searchable(store["rows"][~theirs]), theirs[~theirs])
         store |= take(store, ~theirs.masked_scatter(theirs, distances[0] > usual))
@@ -101,7 +106,7 @@ class MemoryLearner(Learner):
         return self.branch.watched.nonzero()[:, 0]
 
     def _watched(self, patches: Tensor) -> Tensor:
-        return patches[:, self._cells]
+        return patches if self.branch.watched.all() else patches[:, self._cells]
 
     def _on_grid(self, distances: Tensor, cells: Tensor) -> Tensor:
         """(N, L) with the (N, k) distances in their `cells`, and 0 elsewhere."""
@@ -117,8 +122,9 @@ class MemoryLearner(Learner):
         rows, dimensions = rows.float(), self.branch.config.dimensions
         memory = {"centre": rows.mean(0)}
         if dimensions and dimensions < rows.shape[1]:
-            centred = rows[basis_from] - rows[basis_from].mean(0)
-            memory["basis"] = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, 1 - dimensions :].contiguous()
+            sources = rows[basis_from]
+            centred = (sources - sources.mean(0)).T.contiguous()
+            memory["basis"] = torch.linalg.eigh(dots(centred, centred)).eigenvectors[:, 1 - dimensions :].contiguous()
         rows = coordinates(rows[None], take(memory, None))[0].half()
         return memory | {"rows": rows, "bias": -rows.float().square().sum(1) / 2}
 

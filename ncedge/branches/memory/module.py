@@ -10,7 +10,7 @@ from ncedge.branches.memory.settings import MemorySettings
 from ncedge.formats.products import Geometry
 from ncedge.models.branch import Branch
 from ncedge.models.encoders import Features
-from ncedge.models.tensors import Tensors
+from ncedge.models.tensors import Tensors, dots
 
 HARDEST = 6  # times the patches in a score are kept of an image, to score it again later
 _ODDEST = 12  # patches that are shown to later branches
@@ -79,7 +79,7 @@ class PatchMemory(Branch):
 
     def _closeness(self, points: Tensor, rows: Tensor) -> Tensor:
         """(N, L, R), from rows with their bias."""
-        return F.pad(points, (0, _BIAS_COLUMNS), value=1).to(self.search_dtype) @ rows.transpose(1, 2)
+        return dots(F.pad(points, (0, _BIAS_COLUMNS), value=1).to(self.search_dtype), rows)
 
     def _with_bias(self, state: Tensors) -> Tensor:
         """(N, R, d + 8) rows. The bias rides in the product, because adding it afterwards can take longer."""
