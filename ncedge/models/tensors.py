@@ -36,7 +36,7 @@ def dots(points: Tensor, rows: Tensor) -> Tensor:
     """
     plain = rows.is_cpu and rows.dtype == torch.float32 and rows.shape[:-2].numel() == 1 and points.numel() > 0
     if plain and not torch.compiler.is_exporting() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        return torch.ops.mkldnn._linear_pointwise(points, rows.flatten(0, -2).contiguous(), None, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(points, rows.flatten(0, -2).contiguous(), None, "none", [], "")  # noqa: SLF001
     return points @ rows.transpose(-2, -1)
 
 

@@ -40,7 +40,7 @@ class Inspector:
 
     @property
     def precision(self) -> str:
-        """`fp32`, `fp16`, `bf16`, `int8`, or `int8+bf16` where the rest of an INT8 graph is in BF16."""
+        """`fp32`, `fp16`, `bf16` or `int8`."""
         return self._pipeline.backend.precision
 
     @property

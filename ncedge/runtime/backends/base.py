@@ -15,7 +15,7 @@ class Backend(ABC):
 
     name: str
     device: str
-    precision: str  # fp32, fp16, bf16, int8 or int8+bf16
+    precision: str  # fp32, fp16, bf16 or int8
     probe_error: float  # the largest score error on the probes, once proven
 
     @staticmethod

@@ -56,23 +56,24 @@ class OpenVinoBackend(Backend):
 
     @staticmethod
     def reduced_precisions(lowest: str) -> list[str]:
-        has_bf16 = "BF16" in _cpu("OPTIMIZATION_CAPABILITIES")
-        return ["int8+bf16"] * has_bf16 + ["int8"] if lowest == "int8" else ["bf16"] * has_bf16
+        if lowest == "int8":  # BF16 for the rest of that graph saves little time, and fails the probes of real models
+            return ["int8"]
+        return ["bf16"] if "BF16" in _cpu("OPTIMIZATION_CAPABILITIES") else []
 
     def __init__(self, recipe: Recipe, precision: str) -> None:
         ov, core = _openvino()
         self.device, self.precision = _cpu("FULL_DEVICE_NAME").strip(), precision
-        model = core.read_model(recipe.graph("int8" if "int8" in precision else "fp32"))
+        model = core.read_model(recipe.graph("int8" if precision == "int8" else "fp32"))
         # As constants, the memories are packed for the matrix kernels once instead of on every frame.
         for name, array in recipe.state().items():
             parameter = model.input(name).get_node()
             parameter.output(0).replace(ov.op.Constant(array).output(0))
             model.remove_parameter(parameter)
-        if "int8" in precision and lacks_int8_instructions():
+        if precision == "int8" and lacks_int8_instructions():
             _multiply_by_convolving(model)
         model.validate_nodes_and_infer_types()
         self._outputs = [output.any_name for output in model.outputs]
-        hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "bf16" if "bf16" in precision else "f32"}
+        hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
         self._request = core.compile_model(model, "CPU", hints).create_infer_request()
 
     def run(self, frames: np.ndarray) -> Tensors:

@@ -12,6 +12,6 @@ def lacks_int8_instructions() -> bool:
 
 
 def int8_remark(precision: str) -> str | None:
-    if "int8" in precision and lacks_int8_instructions():
+    if precision == "int8" and lacks_int8_instructions():
         return "This CPU has no INT8 instructions, so it runs the INT8 graph on general ones, which is slower."
     return None
