@@ -45,7 +45,7 @@ class BundleManifest(Manifest):
     norm: float = Field(ge=1)  # the p of the p-norm that fuses the branches
     region_filter: RegionFilter | None = None
     max_products: Length  # that an engine has room for
-    precision: Literal["fp32", "fp16", "int8"]  # the lowest allowed; all but fp32 allow BF16 on a CPU too
+    precision: Literal["fp32", "fp16", "int8"]  # the lowest allowed; fp16 allows BF16 on a CPU too
     rounded: bool = False  # the encoders round to 8 bits, even in the FP32 graph
     batch: Length = 1
     review: float | None = Field(None, gt=0, lt=1)

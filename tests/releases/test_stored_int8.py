@@ -23,7 +23,7 @@ def test_the_bundle_gives_its_stored_scores(backend, precision):
     with Inspector(STORED / "bundle", backend, precision=precision) as inspector:
         for name, score in json.loads((STORED / "scores.json").read_text()).items():
             result = inspector.inspect(STORED.parent / "format-2/images" / name)
-            assert result.score == pytest.approx(score, rel=0.12 if "bf16" in inspector.precision else 0.02)
+            assert result.score == pytest.approx(score, rel=0.02)
 
 
 def test_the_model_still_computes_what_its_bundle_holds():
