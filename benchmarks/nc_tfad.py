@@ -15,12 +15,11 @@ import numpy as np
 import torch
 
 from ncedge.branches.collapse import learner as collapse_learner
-from ncedge.branches.collapse.learner import learn_batch
+from ncedge.branches.collapse.learner import learn_batch, rehearse
 from ncedge.branches.collapse.module import Collapse
 from ncedge.evaluation.metrics import PixelTally, Ranking
 from ncedge.imaging.datasets import find_good_images
 from ncedge.imaging.decoding import read_image
-from ncedge.models.tensors import scope
 from ncedge.runtime.regions import final_map
 from ncedge.training.config_files import load_config
 
@@ -38,8 +37,8 @@ LOSSES = {
 }
 
 
-REPLAY = 256
-BY_CATEGORY = ("NC-TFAD", f"`replay: {REPLAY}`", "learned alone", "NC-TFAD on synthetic damage")
+REPLAY = 1024
+BY_CATEGORY = ("NC-TFAD", f"`replay: {REPLAY}`", "learned alone", "cosine")
 
 
 def image_metrics(scores, labels):
@@ -69,11 +68,18 @@ def relearn(pairs, batches, config, seed):
     shared = {}
     for batch in batches:
         learn_batch(shared, *pairs[list(batch)].unbind(1), config)
+    rehearse(shared, config)
     return {name: shared[name][None] for name in ("projection", "etf")}
 
 
 def confidences(tokens, state):
     return Collapse.confidence(tokens, state).cpu().numpy()
+
+
+def alignment(pairs, tokens, defective):
+    """The cosine between the mean shifts that synthetic damage and real defects give the class token."""
+    real = tokens[defective].mean(0) - tokens[~defective].mean(0)
+    return float(torch.cosine_similarity((pairs[:, 1] - pairs[:, 0]).mean(0), real, 0))
 
 
 def compositions(lengths, size, rng):
@@ -132,10 +138,10 @@ def main():
 
         categories.append([])
         for index, own in enumerate(recorded.split(list(map(len, segments)))):
-            alone = relearn(own, torch.arange(len(own)).split(settings.batch // 2), settings, seed)
+            alone = relearn(own, compositions([len(own)], settings.batch // 2, rng)["stream"], settings, seed)
             found = (outputs[index]["score"], scores[index], confidences(tokens[index], alone))
-            twins = confidences(own.flatten(0, 1), scope(model.state(), "nc")), np.arange(2 * len(own)) % 2 == 1
-            categories[-1].append([*(auroc(each, labels[index]) for each in found), auroc(*twins)])
+            cosine = alignment(recorded, tokens[index], labels[index])
+            categories[-1].append([*(auroc(each, labels[index]) for each in found), cosine])
         good = np.concatenate([each["score"][~bad] for each, bad in zip(outputs, labels, strict=True)])
         false_rejects.append(np.mean(good > 1))
 
@@ -149,7 +155,7 @@ def main():
     print_row(*spread(pixels))
     print_row("set", *BY_CATEGORY, header=True)
     for name, figures in zip(names, np.mean(categories, axis=0).tolist(), strict=True):
-        print_row(name, *figures)
+        print_row(name, *figures[:-1], f"{figures[-1]:.2f}")
     print(f"\n{np.mean(false_rejects):.1%} false rejects, where {config.false_reject:.1%} were asked for")
 
 

@@ -230,3 +230,7 @@ def test_replay_mixes_products_in_a_batch_from_a_bounded_sample_of_the_stream(re
     assert (len(normal), len(normal.round(decimals=3).unique(dim=0))) == ((16, 2) if replay else (8, 1))
     kept = shared.get("replay.normal", torch.zeros(0, 8))
     assert kept.sum(0)[:2].tolist() == pytest.approx([replay / 2] * 2, abs=replay / 5) and len(kept) == replay
+    batches.clear()
+    learner.rehearse(shared, config)
+    assert sum(map(len, batches)) == 2 * replay
+    assert not replay or len(batches[0].detach().round(decimals=3).unique(dim=0)) == 4

@@ -36,6 +36,17 @@ def learn_batch(shared: Tensors, normal: Tensor, damaged: Tensor, config: Collap
     """One Adam step of the projection, on (N, d) class tokens of good frames and their damaged twins."""
     if config.replay:
         normal, damaged = _with_replay(shared, normal, damaged, config)
+    _descend(shared, normal, damaged, config)
+
+
+def rehearse(shared: Tensors, config: CollapseSettings) -> None:
+    """Learn the kept pairs once more, or the products that came first would count for most."""
+    if kept := scope(shared, "replay"):
+        for rows in torch.randperm(len(kept["normal"])).split(config.batch // 2):
+            _descend(shared, kept["normal"][rows], kept["damaged"][rows], config)
+
+
+def _descend(shared: Tensors, normal: Tensor, damaged: Tensor, config: CollapseSettings) -> None:
     if "projection" not in shared:
         dimensions = normal.shape[1]
         # Near zero: a stream gives few, small steps, which could not outweigh a usual random start.
@@ -78,6 +89,7 @@ class CollapseLearner(Learner):
 
         if self._pairs:
             self._step()
+        rehearse(self.shared, self.config)
         patches = self.shared["patches"].float()
         clustered = patches[: self.config.sampled_patches].cpu().numpy()
         clustered = np.resize(clustered, (max(len(clustered), self.config.prototypes), clustered.shape[1]))
