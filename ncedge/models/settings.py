@@ -40,7 +40,7 @@ class ModuleSettings(Schema):
     depths: Depths = (1.0,)
     zoomed: bool = False  # it sees the input at the geometry's full size
     scale: float = Field(1, ge=0.25, le=1)  # or it sees the coarse input at this share of its width and height
-    weight: Fraction = 1.0
+    weight: float = Field(1.0, gt=0, le=2)
     on_trial: bool = False  # a product keeps it only if it sees damage better than its view's other branches
 
     @property

@@ -7,11 +7,11 @@ patches: 784
 zoom: 1.5
 background: 0.33
 branches:
-  pc: {kind: memory, encoder: vit, depths: [0.75], dimensions: 96, rows: 8192, top: 0.005}
+  pc: {kind: memory, encoder: vit, depths: [0.75], dimensions: 96, rows: 8192, top: 0.005, weight: 0.85}
   pc-mid: {kind: memory, encoder: vit, depths: [0.6], dimensions: 96, rows: 8192, weight: 0.9}
   pc-cnn: {kind: memory, encoder: cnn, scale: 0.7, depths: [0.5, 0.75], dimensions: 96, rows: 4096, weight: 0.85}
-  pc-fine: {kind: memory, encoder: fine, zoomed: true, depths: [0.25, 0.5], dimensions: 64, rows: 8192, top: 0.0008, window: 4, weight: 0.9}
-  set-cnn: {kind: set, encoder: cnn, scale: 0.7, depths: [0.5, 0.75], pooling: max}
+  pc-fine: {kind: memory, encoder: fine, zoomed: true, depths: [0.25, 0.5], dimensions: 64, rows: 8192, top: 0.0008, window: 4}
+  set-cnn: {kind: set, encoder: cnn, scale: 0.7, depths: [0.5, 0.75], pooling: max, weight: 1.35}
   colour: {kind: colour, depths: [0.6], weight: 0.65}
   taught: {kind: taught}
 int8: true
