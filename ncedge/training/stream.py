@@ -150,10 +150,10 @@ class Stream:
                 self.report.suspects[:] = [each for each in self.report.suspects if each != path]
 
     def _perhaps_faint_defects(self, name: str, product: ProductMemory, raw: np.ndarray) -> list[int]:
-        """The serials of the oddest images. Former rejects are not among them, since they were added to be learned."""
+        """The serials of the oddest images. Not former rejects or picked images, which were added to be learned."""
         paths = self._paths.get(name, {})
         odd = {n: paths[n] for n in self._new_among(name, raw, oddest_tenth) if paths[n] not in self.report.suspects}
-        return odd_on_the_part(self.recipe, product, odd)
+        return odd_on_the_part(self.recipe, product, odd) if len(odd) <= _MOST_SET_ASIDE * len(paths) else []
 
     def _new_among(self, name: str, raw: np.ndarray, rule: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> list[int]:
         """The serials of this stream's images that a rule picks. `raw` holds the calibration set's scores."""
