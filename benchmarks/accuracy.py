@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ncedge.datasets.layouts import find_samples
 from ncedge.evaluation.accuracy import measure
-from ncedge.imaging.datasets import find_samples
 from ncedge.runtime.backends.choice import BACKENDS, open_proven
 from ncedge.runtime.bundle import Bundle
 from ncedge.runtime.pipeline import Pipeline

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ncedge.imaging.datasets import find_good_images
+from ncedge.datasets.layouts import find_good_images
 from ncedge.models.encoders import Cnn, Transformer
 from ncedge.training.config_files import load_config
 from ncedge.training.recipe import pick_device

@@ -12,8 +12,8 @@ import numpy as np
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
+from ncedge.datasets.layouts import find_samples
 from ncedge.evaluation.metrics import Ranking
-from ncedge.imaging.datasets import find_samples
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.preprocessing import preprocess
 

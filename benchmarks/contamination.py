@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ncedge.imaging.datasets import find_good_images, find_samples
+from ncedge.datasets.layouts import find_good_images, find_samples
 from ncedge.training.commands import new_model
 from ncedge.training.config_files import load_config
 

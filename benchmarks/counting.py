@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ncedge.datasets.layouts import find_good_images
 from ncedge.imaging.anomaly_map import AnomalyMap
-from ncedge.imaging.datasets import find_good_images
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.training.config_files import load_config

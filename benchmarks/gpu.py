@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ncedge.evaluation.gpu_check import check_gpu
+from ncedge.diagnostics.gpu_check import check_gpu
 
 from common import print_row
 

@@ -17,8 +17,8 @@ import torch
 from ncedge.branches.collapse import learner as collapse_learner
 from ncedge.branches.collapse.learner import learn_batch, rehearse
 from ncedge.branches.collapse.module import Collapse
+from ncedge.datasets.layouts import find_good_images
 from ncedge.evaluation.metrics import PixelTally, Ranking
-from ncedge.imaging.datasets import find_good_images
 from ncedge.imaging.decoding import read_image
 from ncedge.runtime.regions import final_map
 from ncedge.training.config_files import load_config

@@ -15,8 +15,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ncedge.datasets.layouts import find_samples
 from ncedge.evaluation.metrics import PixelTally
-from ncedge.imaging.datasets import find_samples
 from ncedge.imaging.decoding import read_image
 
 from common import auroc, data_sets, parser, print_row

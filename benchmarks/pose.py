@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 import ncedge
-from ncedge.imaging.datasets import find_good_images, find_samples
+from ncedge.datasets.layouts import find_good_images, find_samples
 from ncedge.imaging.decoding import read_image, write_image
 from ncedge.imaging.presence import learn_presence, part_mask
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ncedge.imaging.folders import images_in
+from ncedge.datasets.folders import images_in
 from ncedge.runtime.pipeline import Pipeline
 
 CLIENTS = 8

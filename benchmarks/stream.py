@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import ncedge
-from ncedge.imaging.datasets import find_good_images, find_samples
+from ncedge.datasets.layouts import find_good_images, find_samples
 
 from common import auroc, data_sets, parser, print_row
 

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from ncedge import Inspector
-from ncedge.imaging.datasets import find_samples
+from ncedge.datasets.layouts import find_samples
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.presence import learn_presence, part_mask
 

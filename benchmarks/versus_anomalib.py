@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ncedge.imaging.datasets import find_samples
+from ncedge.datasets.layouts import find_samples
 
 from common import auroc, data_sets, parser, print_row, run_ncedge
 

@@ -20,9 +20,9 @@ from hypothesis import settings
 from transformers import Dinov2Config, Dinov2Model
 
 from ncedge import Inspector, NcedgeError, cli
+from ncedge.datasets.layouts import find_good_images
 from ncedge.demo.tour import draw_data_set
 from ncedge.export.exporter import export
-from ncedge.imaging.datasets import find_good_images
 from ncedge.imaging.decoding import write_image
 from ncedge.models.weights import fetch
 from ncedge.runtime.backends import engines

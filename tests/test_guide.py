@@ -14,8 +14,8 @@ from urllib.request import Request, urlopen
 import cv2
 import pytest
 
+from ncedge.datasets.folders import images_in
 from ncedge.formats.record_search import find_part
-from ncedge.imaging.folders import images_in
 from tests.peers import IN_A_TERMINAL, eventually, free_port, program
 
 GUIDE = Path(__file__).parents[1] / "docs/guide.md"

@@ -10,7 +10,7 @@ import pytest
 
 import ncedge as package
 from ncedge import NcedgeError
-from ncedge.imaging.folders import images_in
+from ncedge.datasets.folders import images_in
 
 
 def test_the_whole_job_gives_what_the_commands_give(ncedge, plate, tiny_yaml, model, own_bundle, tmp_path):

@@ -31,10 +31,10 @@ def calibrate(
     backend: BackendName = "auto",
 ) -> None:
     """Set limits from this station's good images or by hand, or weigh false rejects against escapes."""
+    from ncedge.datasets.layouts import find_defects, find_good_images
     from ncedge.evaluation.recalibration import recalibrate
     from ncedge.evaluation.stored_limits import set_limit
     from ncedge.evaluation.trade_off import measure_trade_off
-    from ncedge.imaging.datasets import find_defects, find_good_images
 
     settings: dict[str, float | None] = {} if min_region is None else {"min_region": min_region}
     if review is not None:

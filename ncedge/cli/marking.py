@@ -19,7 +19,7 @@ def mark(
     import threading
     import webbrowser
 
-    from ncedge.imaging.folders import find_images
+    from ncedge.datasets.folders import find_images
     from ncedge.marking.server import MarkingServer
 
     with MarkingServer(find_images(images), output, port) as server, suppress(KeyboardInterrupt):

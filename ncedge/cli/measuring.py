@@ -81,8 +81,8 @@ def bench(
     precision: Precision = "auto",
 ) -> None:
     """Measure latency, throughput and memory."""
-    from ncedge.evaluation.latency import benchmark, throughput
-    from ncedge.imaging.folders import find_images
+    from ncedge.datasets.folders import find_images
+    from ncedge.diagnostics.latency import benchmark, throughput
     from ncedge.runtime.pipeline import Pipeline
 
     paths = find_images(images or [])
@@ -122,8 +122,8 @@ def gpu_check(
     runs: Annotated[int, Option(min=1, help="Timed runs of each engine.")] = 100,
 ) -> None:
     """Build, check and time each engine, and write a report."""
-    from ncedge.evaluation.gpu_check import check_gpu
-    from ncedge.imaging.folders import find_images
+    from ncedge.datasets.folders import find_images
+    from ncedge.diagnostics.gpu_check import check_gpu
 
     report = check_gpu(bundle, find_images(images or []), runs, output)
     for trial in report["trials"]:

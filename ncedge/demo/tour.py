@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ncedge.datasets.layouts import Sample, find_good_images, find_samples
 from ncedge.demo.drawing import DEFECTS, EXAMPLES, draw_part
+from ncedge.diagnostics.latency import benchmark
 from ncedge.errors import NcedgeError
 from ncedge.evaluation.accuracy import Evaluation, measure
-from ncedge.evaluation.latency import benchmark
 from ncedge.evaluation.report import SignOff
 from ncedge.export.exporter import export
-from ncedge.imaging.datasets import Sample, find_good_images, find_samples
 from ncedge.imaging.decoding import read_image, write_image
 from ncedge.runtime.building import build_for_target
 from ncedge.runtime.pipeline import Inspection, Pipeline

@@ -1,1 +1,1 @@
-"""Measuring a bundle: accuracy on labelled data sets, and latency."""
+"""A bundle's accuracy on labelled images, and its report."""

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ncedge.datasets.layouts import Sample
+from ncedge.datasets.masks import border
 from ncedge.errors import name_some
 from ncedge.evaluation.metrics import PixelTally, Ranking
-from ncedge.imaging.datasets import Sample
-from ncedge.imaging.masks import border
 from ncedge.progress import progress
 from ncedge.runtime.pipeline import Inspection, Pipeline
 from ncedge.runtime.result import Result

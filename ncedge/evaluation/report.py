@@ -15,11 +15,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ncedge import __version__
 from ncedge.calibration.confidence import rate_bounds
+from ncedge.datasets.layouts import Sample
 from ncedge.evaluation.accuracy import Evaluation
 from ncedge.evaluation.report_limits import HIGHEST, LOWEST, UNIT, Steps, verdict_steps
 from ncedge.evaluation.report_pictures import HEAT_RANGE, Subject, draw_pictures, pack_heat
 from ncedge.formats.storage import digest, json_digest, write_whole
-from ncedge.imaging.datasets import Sample
 from ncedge.runtime.pipeline import Inspection, Pipeline
 from ncedge.runtime.result import Result
 

@@ -10,9 +10,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ncedge.datasets.layouts import Sample
 from ncedge.errors import ImageError
 from ncedge.imaging.anomaly_map import AnomalyMap
-from ncedge.imaging.datasets import Sample
 from ncedge.imaging.decoding import decode_image, encode_image, read_image
 from ncedge.progress import progress
 

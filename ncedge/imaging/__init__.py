@@ -1,1 +1,1 @@
-"""Image files, folders and pixels. Nothing here imports PyTorch."""
+"""Image files and pixels. Nothing here imports PyTorch."""

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ncedge.datasets.layouts import find_samples, labelled_samples
 from ncedge.errors import UsageError, plain_errors
 from ncedge.evaluation.accuracy import measure
 from ncedge.evaluation.report import SignOff
-from ncedge.imaging.datasets import find_samples, labelled_samples
 from ncedge.interface.paths import FilePath, FilePaths, as_paths
 from ncedge.runtime.bundle import Bundle
 from ncedge.runtime.pipeline import Pipeline

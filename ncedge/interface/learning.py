@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from ncedge.datasets.layouts import find_defects, find_good_images
 from ncedge.errors import NcedgeError, UsageError, check_choice, plain_errors, require
 from ncedge.formats.model import ModelManifest, roll_back
 from ncedge.formats.storage import read_manifest
-from ncedge.imaging.datasets import find_defects, find_good_images
 from ncedge.interface.paths import FilePath, FilePaths, as_paths
 from ncedge.runtime.building import build_for_target
 from ncedge.training.config_files import load_config

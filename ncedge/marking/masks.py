@@ -12,9 +12,9 @@ from PIL import Image, UnidentifiedImageError
 from PIL.PngImagePlugin import PngInfo
 from pydantic import Field, TypeAdapter, ValidationError
 
+from ncedge.datasets.masks import read_mask
 from ncedge.formats.products import Box, Offset
 from ncedge.formats.storage import Schema
-from ncedge.imaging.masks import read_mask
 
 _OUTLINES = "ncedge.areas"  # the key of a PNG text chunk
 

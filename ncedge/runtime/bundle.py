@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from safetensors.numpy import load_file
 
+from ncedge.datasets.masks import read_mask
 from ncedge.formats.bundle import BundleManifest, BundleRecipe, role_in
 from ncedge.formats.storage import read_manifest
-from ncedge.imaging.masks import read_mask
 
 LARGE_GRAPH = "graph.onnx"  # a graph over 2 GB is a folder: this file, and its weights beside it
 

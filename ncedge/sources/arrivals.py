@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ncedge.imaging.folders import is_image_name, is_system_folder
+from ncedge.datasets.folders import is_image_name, is_system_folder
 
 _REMEMBERED = 1000  # files that are not, or not yet, images to read
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 
-from ncedge.imaging.folders import find_images
+from ncedge.datasets.folders import find_images
 from ncedge.sources.base import Frame, Source
 
 

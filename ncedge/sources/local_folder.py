@@ -9,7 +9,7 @@ from pathlib import Path
 
 from inotify_simple import Event, INotify, flags
 
-from ncedge.imaging.folders import is_system_folder
+from ncedge.datasets.folders import is_system_folder
 from ncedge.sources.arrivals import Arrival, Arrivals, walk
 from ncedge.sources.base import UNKNOWN
 

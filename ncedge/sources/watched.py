@@ -4,9 +4,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from ncedge.datasets.folders import is_image_name
 from ncedge.errors import ImageError, NcedgeError, describe
 from ncedge.imaging.decoding import decode_image, read_bytes
-from ncedge.imaging.folders import is_image_name
 from ncedge.sources.arrivals import Arrival, Arrivals
 from ncedge.sources.base import UNKNOWN, Feed, Frame
 from ncedge.sources.shared_folder import SharedArrivals, needs_listing

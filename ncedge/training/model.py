@@ -10,11 +10,11 @@ from safetensors.torch import load_file, save
 
 from ncedge import __version__
 from ncedge.branches.origins import widened_origins
+from ncedge.datasets.masks import read_mask
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import MANIFEST, Draft, drafting, read_manifest
 from ncedge.formats.version_1 import upgrade_tensor_name
 from ncedge.imaging.decoding import encode_image
-from ncedge.imaging.masks import read_mask
 from ncedge.models.tensors import Tensors, prefixed, scope
 from ncedge.models.weights import copy_weights
 from ncedge.training.config import Config

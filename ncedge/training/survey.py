@@ -8,10 +8,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ncedge.datasets.masks import read_mask
 from ncedge.errors import ImageError, NcedgeError, UsageError
 from ncedge.formats.products import Focus, Geometry
 from ncedge.imaging.decoding import check_pixels, read_image
-from ncedge.imaging.masks import read_mask
 from ncedge.imaging.pixel_formats import pixel_format
 from ncedge.imaging.preprocessing import crop, resize, to_input_image, viewport
 from ncedge.training.config import Config

@@ -12,9 +12,9 @@ from scipy import ndimage
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from ncedge import NcedgeError
+from ncedge.datasets.layouts import find_good_images, find_samples
 from ncedge.evaluation.accuracy import measure
 from ncedge.evaluation.metrics import PixelTally, Ranking
-from ncedge.imaging.datasets import find_good_images, find_samples
 
 
 @given(st.lists(st.tuples(st.integers(0, 8), st.booleans()), max_size=40))

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ncedge import Inspector
+from ncedge.datasets.folders import images_in
 from ncedge.demo.drawing import draw_part
 from ncedge.evaluation.trade_off import TradeOff
 from ncedge.imaging.decoding import write_image
-from ncedge.imaging.folders import images_in
 from ncedge.runtime.bundle import Bundle
 from ncedge.runtime.deciding import Rules
 from tests.drawn import paint

@@ -8,10 +8,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ncedge.datasets.layouts import Sample
 from ncedge.evaluation import report_pictures
 from ncedge.evaluation.report_limits import UNIT, verdict_at, verdict_steps
 from ncedge.evaluation.report_pictures import Subject, draw_pictures, pack_heat
-from ncedge.imaging.datasets import Sample
 from ncedge.runtime.deciding import Rules
 from ncedge.runtime.findings import Count
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from ncedge import Inspector, NcedgeError
+from ncedge.datasets.folders import images_in
 from ncedge.evaluation.stored_limits import NewLimit, store_limits
 from ncedge.export import exporter
-from ncedge.imaging.folders import images_in
 from ncedge.runtime.backends.onnx_runtime import import_onnxruntime
 from ncedge.runtime.bundle import Bundle
 from ncedge.training.model import TrainedModel

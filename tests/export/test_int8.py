@@ -10,9 +10,9 @@ import torch
 from onnx import TensorProto, numpy_helper
 
 from ncedge import Inspector, NcedgeError
+from ncedge.datasets.folders import images_in
 from ncedge.export.exporter import export
 from ncedge.imaging.decoding import read_image
-from ncedge.imaging.folders import images_in
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.runtime.backends import openvino, processor
 from ncedge.runtime.backends.choice import BACKENDS, open_proven

@@ -8,9 +8,9 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
+from ncedge.datasets.folders import images_in
 from ncedge.errors import ImageError
 from ncedge.imaging.decoding import decode_image
-from ncedge.imaging.folders import images_in
 from tests.drawn import draw_part
 
 PART = draw_part()

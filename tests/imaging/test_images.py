@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from ncedge import Inspector
+from ncedge.datasets.folders import images_in
+from ncedge.datasets.masks import read_mask
 from ncedge.errors import ImageError
 from ncedge.formats.products import Focus, Geometry
 from ncedge.imaging.anomaly_map import AnomalyMap
 from ncedge.imaging.decoding import read_image
-from ncedge.imaging.folders import images_in
-from ncedge.imaging.masks import read_mask
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.runtime.regions import find_regions
 from ncedge.training.config_files import load_config

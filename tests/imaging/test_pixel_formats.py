@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from ncedge import Inspector
+from ncedge.datasets.folders import images_in
 from ncedge.export.exporter import export
 from ncedge.imaging.decoding import write_image
-from ncedge.imaging.folders import images_in
 from ncedge.imaging.pixel_formats import admitting, mismatch
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.training.commands import new_model, update

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from ncedge.datasets.masks import read_mask
 from ncedge.imaging.decoding import read_image
-from ncedge.imaging.masks import read_mask
 from ncedge.training.config_files import load_config
 from tests.peers import HOSTILE, IN_A_TERMINAL, free_port
 

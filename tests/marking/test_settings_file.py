@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from ncedge import NcedgeError
+from ncedge.datasets.masks import read_mask
 from ncedge.imaging.decoding import write_image
-from ncedge.imaging.masks import read_mask
 from ncedge.marking.server import MarkingServer
 from ncedge.marking.settings_file import Drawing, SettingsFile
 from ncedge.training.config_files import load_config

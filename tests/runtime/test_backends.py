@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from ncedge import Inspector, NcedgeError
+from ncedge.datasets.folders import images_in
 from ncedge.imaging.decoding import read_image
-from ncedge.imaging.folders import images_in
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.runtime.backends import choice
 from ncedge.runtime.backends.onnx_runtime import CpuBackend

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ncedge import NcedgeError
-from ncedge.evaluation.latency import throughput
+from ncedge.diagnostics.latency import throughput
 from ncedge.runtime.backends.onnx_runtime import CpuBackend
 from ncedge.runtime.pipeline import Pipeline
 
@@ -42,7 +42,7 @@ def test_a_list_of_images_is_prepared_while_the_model_runs(inspector, model_awai
 
 
 def test_one_source_is_prepared_while_another_has_the_model(pipeline, model_awaits_next_image, good_image, monkeypatch):
-    monkeypatch.setattr("ncedge.evaluation.latency._SOURCES", (2,))
+    monkeypatch.setattr("ncedge.diagnostics.latency._SOURCES", (2,))
     assert throughput(pipeline, [good_image], runs=2)["2"] > 0
 
 

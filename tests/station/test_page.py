@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from ncedge.imaging.folders import images_in
+from ncedge.datasets.folders import images_in
 from tests import conftest
 from tests.drawn import draw_cloth
 from tests.peers import HOSTILE, eventually, free_port

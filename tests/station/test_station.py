@@ -14,8 +14,8 @@ from unittest.mock import ANY
 
 import pytest
 
+from ncedge.datasets.folders import images_in
 from ncedge.formats.record import timestamp
-from ncedge.imaging.folders import images_in
 from ncedge.station.plc.registers import VERDICTS
 from tests.peers import Plc, broker, camera, eventually, free_port
 

@@ -8,11 +8,11 @@ import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import ncedge as package
+from ncedge.datasets.folders import images_in
 from ncedge.demo.drawing import draw_part
 from ncedge.formats.bundle import BundleManifest
 from ncedge.formats.storage import read_manifest
 from ncedge.imaging.decoding import read_image, write_image
-from ncedge.imaging.folders import images_in
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.training import lessons
 from ncedge.training.lessons import Scored, Teacher

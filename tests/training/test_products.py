@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import ncedge as package
+from ncedge.datasets.folders import images_in
+from ncedge.datasets.layouts import find_good_images
 from ncedge.demo.drawing import draw_part
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import read_manifest
-from ncedge.imaging.datasets import find_good_images
 from ncedge.imaging.decoding import read_image, write_image
-from ncedge.imaging.folders import images_in
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.runtime import pipeline as stages
 from ncedge.runtime.backends.onnx_runtime import CpuBackend

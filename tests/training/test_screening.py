@@ -9,11 +9,11 @@ import torch
 import yaml
 
 import ncedge as package
+from ncedge.datasets.folders import images_in
 from ncedge.demo.drawing import draw_part
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import read_manifest
 from ncedge.imaging.decoding import read_image, write_image
-from ncedge.imaging.folders import images_in
 from ncedge.models.encoders import unit
 from ncedge.training import stream
 from ncedge.training.odd_folders import damaged_forms

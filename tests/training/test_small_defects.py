@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from ncedge import Inspector
+from ncedge.datasets.folders import images_in
 from ncedge.errors import NcedgeError
 from ncedge.export import probes
 from ncedge.export.exporter import export
 from ncedge.imaging.decoding import write_image
-from ncedge.imaging.folders import images_in
 from ncedge.models.tiling import Tiling
 from ncedge.training.commands import train
 from ncedge.training.config_files import load_config

@@ -10,13 +10,13 @@ import pytest
 import torch
 
 from ncedge import Inspector
+from ncedge.datasets.folders import images_in
+from ncedge.datasets.layouts import find_good_images
 from ncedge.demo.drawing import draw_part
 from ncedge.export.exporter import export
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import read_manifest
-from ncedge.imaging.datasets import find_good_images
 from ncedge.imaging.decoding import read_image, write_image
-from ncedge.imaging.folders import images_in
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.training import encoding, selection
 from ncedge.training.commands import new_model, train, update

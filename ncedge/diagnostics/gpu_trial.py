@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ncedge.diagnostics.latency import benchmark, throughput
 from ncedge.errors import describe
-from ncedge.evaluation.latency import benchmark, throughput
 from ncedge.formats.storage import write_whole
 from ncedge.runtime.backends.base import INPUT, Backend
 from ncedge.runtime.backends.choice import BACKENDS

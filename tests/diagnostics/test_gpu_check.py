@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ncedge.evaluation import gpu_check
+from ncedge.diagnostics import gpu_check
 from ncedge.runtime.building import graph_precisions
 from ncedge.runtime.bundle import Bundle
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ncedge.datasets.annotations import Outlines
+from ncedge.datasets.folders import files_in, find_images, images_among
+from ncedge.datasets.labels import TRAINING, Matcher, is_label_folder, split_masks
+from ncedge.datasets.masks import read_mask
 from ncedge.errors import NcedgeError
-from ncedge.imaging.annotations import Outlines
-from ncedge.imaging.folders import files_in, find_images, images_among
-from ncedge.imaging.labels import TRAINING, Matcher, is_label_folder, split_masks
-from ncedge.imaging.masks import read_mask
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from ncedge import __version__
+from ncedge.diagnostics.latency import power_mode
 from ncedge.errors import NcedgeError, UsageError, describe
-from ncedge.evaluation.latency import power_mode
 from ncedge.formats.storage import write_whole
 from ncedge.runtime.building import graph_precisions
 from ncedge.runtime.bundle import Bundle
@@ -67,7 +67,7 @@ def _run_trial(trial: dict[str, Any], folder: Path, paths: Sequence[Path], runs:
         record, output = Path(scratch, "trial.json"), Path(scratch, "output")
         record.write_text(json.dumps(trial))
         job = {"record": str(record), "folder": str(folder), "paths": list(map(str, paths)), "runs": runs}
-        command = [sys.executable, "-u", "-X", "faulthandler", "-m", "ncedge.evaluation.gpu_trial"]
+        command = [sys.executable, "-u", "-X", "faulthandler", "-m", "ncedge.diagnostics.gpu_trial"]
         try:
             with output.open("wb") as file:
                 status = subprocess.run(command, input=json.dumps(job).encode(), stdout=file, stderr=file).returncode

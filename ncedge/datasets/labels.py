@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from ncedge.datasets.annotations import Outlines, read_outlines
+from ncedge.datasets.masks import looks_like_mask
 from ncedge.errors import NcedgeError, name_some
-from ncedge.imaging.annotations import Outlines, read_outlines
-from ncedge.imaging.masks import looks_like_mask
 
 log = logging.getLogger(__name__)
 

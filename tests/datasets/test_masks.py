@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from ncedge import NcedgeError
-from ncedge.imaging.datasets import find_defects, find_good_images, find_samples, labelled_samples
+from ncedge.datasets.layouts import find_defects, find_good_images, find_samples, labelled_samples
+from ncedge.datasets.masks import read_mask
 from ncedge.imaging.decoding import encode_image, write_image
-from ncedge.imaging.masks import read_mask
 from ncedge.training.config_files import load_config
 from ncedge.training.survey import Survey
 from tests.drawn import draw_part

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from ncedge.datasets.annotations import read_outlines
 from ncedge.errors import ImageError, NcedgeError, UsageError
-from ncedge.imaging.annotations import read_outlines
 from ncedge.imaging.decoding import decode_values, read_bytes
 from ncedge.imaging.headers import format_of
 

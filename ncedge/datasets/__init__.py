@@ -1,0 +1,1 @@
+"""Folders, layouts, labels, masks and annotations."""

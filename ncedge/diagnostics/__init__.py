@@ -1,0 +1,1 @@
+"""Timing a bundle, and checking a GPU."""
