@@ -80,6 +80,8 @@ class Product(Schema):
     thumbnail: tuple[int, ...] = ()  # its usual colours on a coarse grid, to guess a frame's recipe
     presence: Presence | None = None  # None if it fills the frame
     good_scores: tuple[float, ...] = ()  # of the images that its limit rests on
+    limit_factor: float = Field(1, gt=0)  # its limit, as a multiple of the one from training
+    limit_origin: str = ""  # who set another limit, when and from what
     limit_set_by_hand: bool = False  # so that `false_reject` no longer describes it
     steady_counts: tuple[str, ...] = ()  # the things of which its good images all hold the same number
 
