@@ -74,17 +74,12 @@ def record(
     json: Annotated[bool, Option("--json", help="Print a line of JSON for each part, with every view.")] = False,
 ) -> None:
     """Print a station's record of verdicts as CSV, or search it."""
-    from pydantic import ValidationError
-
     from ncedge.formats.record import RecordedPart
     from ncedge.formats.record_search import Search, blocks, csv_blocks
+    from ncedge.formats.validation import as_option, checked
 
-    try:
-        search = Search(serial=serial, since=since, until=until, product=product, verdict=verdict or [])
-    except ValidationError as error:
-        problem = error.errors()[0]
-        message = problem["msg"].removeprefix("Value error, ")
-        raise UsageError(f"--{problem['loc'][0]}: {message}, not {problem['input']!r}") from None
+    asked = {"serial": serial, "since": since, "until": until, "product": product, "verdict": verdict or []}
+    search = checked(Search, asked, place=as_option)
     if json:
         for rows in blocks(data, search):
             for row in rows:

@@ -11,9 +11,10 @@ from typing import Annotated, Any, Literal
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from ncedge.errors import ImageError, NcedgeError
+from ncedge.formats.validation import checked
 from ncedge.imaging.decoding import decode_values, read_bytes
 from ncedge.imaging.headers import MAX_PIXELS, TOO_LARGE
 
@@ -142,14 +143,13 @@ def read_outlines(path: Path) -> list[Outlines]:
         document: Any = json.loads(data)
         keys = document.keys() if isinstance(document, dict) else set()
         if "shapes" in keys:
-            labelled = _LabelMe.model_validate(document)
+            labelled = checked(_LabelMe, document, path, raises=NcedgeError)
             # The file's own name is kept up when images are renamed; the name inside it is not.
             size = (labelled.imageWidth, labelled.imageHeight)
             return [Outlines(path, PurePosixPath(path.name), size, tuple(labelled.shapes))]
-        return _coco_outlines(path, _Coco.model_validate(document)) if {"images", "annotations"} <= keys else []
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise NcedgeError(f"{path}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+        if {"images", "annotations"} <= keys:
+            return _coco_outlines(path, checked(_Coco, document, path, raises=NcedgeError))
+        return []
     except UnicodeError:
         raise NcedgeError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ImageError, RecursionError, ValueError) as error:

@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from filelock import FileLock
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from ncedge.errors import NcedgeError
+from ncedge.formats.validation import checked
 
 MANIFEST = "manifest.json"
 _PART_NAME = r"^[\w-]+-[0-9a-f]{12}(\.[a-z]+)?$"  # no separator, so a part cannot lie outside its folder
@@ -99,14 +100,11 @@ def read_manifest(folder: Path, schema: type[M]) -> M:
         raise NcedgeError(f"{path} was altered: its checksum does not match")
     del document["kind"], document["format"]
     try:
-        for part in Manifest.model_validate({"parts": document["parts"]}).parts.values():
+        for part in checked(Manifest, {"parts": document["parts"]}, path, raises=NcedgeError).parts.values():
             _verify(folder, part)
         if version < schema.FORMAT:
             document = schema.upgrade(document, version, folder)
-        return schema.model_validate(document | {"stored_format": version, "checksum": checksum})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise NcedgeError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        return checked(schema, document | {"stored_format": version, "checksum": checksum}, path, raises=NcedgeError)
     except KeyError as error:
         raise NcedgeError(f"{path} lacks {error}") from None
 

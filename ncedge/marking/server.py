@@ -15,8 +15,9 @@ import cv2
 import numpy as np
 
 from ncedge.errors import NcedgeError, describe
+from ncedge.formats.validation import checked
 from ncedge.imaging.decoding import check_pixels, encode_image, read_image
-from ncedge.marking.settings_file import Drawing, SettingsFile, checked
+from ncedge.marking.settings_file import Drawing, SettingsFile
 from ncedge.training.survey import Survey
 
 log = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ import io
 import itertools
 import os
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
@@ -15,12 +15,11 @@ from ncedge.branches.counting.settings import Concept, CountSettings
 from ncedge.errors import UsageError
 from ncedge.formats.products import Box
 from ncedge.formats.storage import Schema, write_whole
+from ncedge.formats.validation import checked
 from ncedge.formats.yaml_files import check_case, read_text, read_yaml
 from ncedge.marking.masks import Area, Mask, outlines_in
 from ncedge.models.settings import Location
 from ncedge.training.config_files import PRESETS
-
-M = TypeVar("M", bound=BaseModel)
 
 
 class Ignored(Schema):
@@ -53,15 +52,6 @@ class _Stored(BaseModel):
     ignore: Location | None = None
     branches: _Branches | None = None
     encoders: dict[str, str | None] = {}
-
-
-def checked(schema: type[M], given: Any, origin: str = "") -> M:
-    try:
-        return schema.model_validate(given)
-    except ValidationError as error:
-        problem = error.errors()[0]
-    keys = ".".join(map(str, problem["loc"]))
-    raise UsageError(f"{origin}{keys}: {problem['msg'].removeprefix('Value error, ')}")
 
 
 class SettingsFile:
@@ -115,7 +105,7 @@ class SettingsFile:
 
     def _stored(self) -> _Stored:
         typed, origin = read_yaml(self.path) if self.path.exists() else {}, f"{self.path}: "
-        stored, branches = checked(_Stored, typed, origin), typed.get("branches") or {}
+        stored, branches = checked(_Stored, typed, self.path), typed.get("branches") or {}
         for section, schema in ((typed, _Stored), (branches, _Branches), (branches.get("count"), _Counted)):
             check_case(section, schema.model_fields, origin)
         return stored

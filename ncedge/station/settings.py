@@ -1,17 +1,17 @@
 """A station's settings, from its YAML file or from the options of `ncedge serve`."""
 
-import difflib
 import os
 from collections.abc import Sequence
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from ncedge.errors import UsageError
 from ncedge.formats.record import ONLY_VIEW
 from ncedge.formats.storage import Schema
+from ncedge.formats.validation import as_option, checked
 from ncedge.formats.yaml_files import read_yaml
 from ncedge.sources.opening import is_device
 from ncedge.sources.settings import CameraSettings
@@ -164,19 +164,6 @@ def from_bundles(bundles: Sequence[Path], source: str | None = None, **options: 
 
 
 def _validated(settings: dict[str, Any], file: Path | None) -> Settings:
-    try:
-        return Settings.model_validate(settings, context=file and file.parent)
-    except ValidationError as error:
-        problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    keys = [str(key) for key in problem["loc"] if key != "[key]"]
-    message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "extra_forbidden":
-        tables: dict[str, type[Schema]] = {"cameras": CameraSettings, "opcua": OpcUaSettings}
-        known = tables.get(keys[0], Settings).model_fields
-        message = f"unknown key; the nearest is {difflib.get_close_matches(keys[-1].lower(), known, 1, 0)[0]!r}"
-    elif problem["type"] in ("dict_type", "model_type"):
-        message = "expected indented lines of `key: value` under it"
-    elif isinstance(problem["input"], str):
-        message += f", not {problem['input']!r}"
-    where = [str(file), ".".join(keys)] if file else [f"--{key.replace('_', '-')}" for key in keys[:1]]
-    raise UsageError(": ".join(filter(None, [*where, message])))
+    if file:
+        return checked(Settings, settings, file, context=file.parent)
+    return checked(Settings, settings, place=as_option)
