@@ -218,10 +218,17 @@ def serve(own_bundle, tmp_path):
         assert process.returncode in (0, -9) and "Traceback" not in errors, errors
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")  # not longer: Playwright's event loop would be in the way of other tests' own
+def browser():
     playwright = pytest.importorskip("playwright.sync_api")
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program("chromium"))
-        yield browser.new_page()
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    yield browser.new_page()
+    for context in browser.contexts:
+        context.close()

@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 from ncedge.cli.options import BackendName, BundlePath, Json, MinRegion, Precision, Review, Stall
 from ncedge.cli.output import plain, print_json, print_table
+from ncedge.display.scores import score_in_words
 from ncedge.errors import UsageError, require
 from ncedge.progress import stderr
 
@@ -60,7 +61,7 @@ def run(
     pipeline = Pipeline(bundle, backend, precision, review, min_region)
     with closing(pipeline), closing(inspect_sources(pipeline, opened)) as outcomes:
         if not json:
-            print("verdict  score      ms  source: reason")
+            print(f"verdict {'score':>19}      ms  source: reason")
         try:
             for frame, inspection in islice(outcomes, frames):
                 result = inspection.result
@@ -75,9 +76,9 @@ def run(
 
 
 def _print_row(result: "Result") -> None:
-    score = "" if result.score is None else f"{result.score:.2f}"
+    score = score_in_words(result.score)
     print(
-        f"{result.verdict:7} {score:>6} {result.latency_ms:7.1f}  {plain(result.source)}: {plain(result.reason)}",
+        f"{result.verdict:7} {score:>19} {result.latency_ms:7.1f}  {plain(result.source)}: {plain(result.reason)}",
         flush=True,
     )
 

@@ -16,15 +16,24 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ncedge import __version__
 from ncedge.calibration.confidence import rate_bounds
 from ncedge.datasets.layouts import Sample
+from ncedge.display import SCRIPTS
 from ncedge.evaluation.accuracy import Evaluation
-from ncedge.evaluation.report_limits import HIGHEST, LOWEST, UNIT, Steps, verdict_steps
+from ncedge.evaluation.report_limits import HIGHEST, LOWEST, UNIT, verdict_steps
 from ncedge.evaluation.report_pictures import HEAT_RANGE, Subject, draw_pictures, pack_heat
 from ncedge.formats.storage import digest, json_digest, write_whole
+from ncedge.imaging.overlays import NEAR_PEAK
+from ncedge.runtime.deciding import Rules
 from ncedge.runtime.pipeline import Inspection, Pipeline
+from ncedge.runtime.regions import find_regions
 from ncedge.runtime.result import Result
 
 _PAGE = Path(__file__).with_name("report_page")
-_SCRIPTS = ("dom.js", "figures.js", "chart.js", "pictures.js", "main.js")  # joined into one, in this order
+# Joined into one, in this order, so that the report stays one file.
+_SCRIPTS = (
+    SCRIPTS / "dom.js",
+    SCRIPTS / "scores.js",
+    *(_PAGE / f"{name}.js" for name in ("figures", "chart", "pictures", "main")),
+)
 _CLOSE_CALLS = 100  # the images nearest to the limit, which are the next to become mistakes
 _MISTAKE_WEIGHT, _CLOSE_WEIGHT = 12, 4  # claims on the pictures' budget; any other image has 1
 
@@ -34,14 +43,14 @@ class SignOff:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._steps: list[Steps] = []
+        self._facts: list[dict[str, Any]] = []  # what the page needs to judge and mark an image at any limit
         self._heat: list[bytes | None] = []
         self._previous: dict[str, Any] | None = None
         self._earlier: list[Result] = []
 
     def watch(self, inspection: Inspection) -> None:
         findings = inspection.findings
-        self._steps.append(verdict_steps(findings, self._pipeline.rules) if findings else [(LOWEST, "error")])
+        self._facts.append(_facts(inspection, self._pipeline.rules))
         self._heat.append(pack_heat(findings.unfiltered) if findings else None)
 
     def compare_with(self, pipeline: Pipeline, evaluation: Evaluation) -> None:
@@ -52,7 +61,7 @@ class SignOff:
         samples, summary = [sample for sample, _ in evaluation.outcomes], evaluation.summary()
         folder = Path(os.path.commonpath([sample.path.absolute().parent for sample in samples]))
         groups = {summary["defective"], *Counter(sample.defect for sample, _ in evaluation.scored).values(), 0}
-        script = "\n".join((_PAGE / name).read_text("utf-8") for name in _SCRIPTS)
+        script = "\n".join(file.read_text("utf-8") for file in _SCRIPTS)
         environment = Environment(loader=FileSystemLoader(_PAGE), autoescape=True, undefined=StrictUndefined)
         environment.filters["percent"] = lambda share: "n/a" if share is None else f"{100 * share:.1f}"
         page = environment.get_template("report.html").render(
@@ -70,7 +79,8 @@ class SignOff:
                 "images": self._images(evaluation, folder),
                 "bounds": {size: _bounds(size) for size in groups},
                 "limits": {"unit": UNIT, "lowest": LOWEST, "highest": HIGHEST},
-                "heatRange": HEAT_RANGE,
+                "factors": sorted({product.limit_factor for product in self._pipeline.bundle.manifest.products}),
+                "heat": {"range": HEAT_RANGE, "nearPeak": NEAR_PEAK},
                 "bundle": shlex.quote(str(self._pipeline.bundle.folder.absolute())),
             },
         )
@@ -92,12 +102,26 @@ class SignOff:
                 "defect": sample.defect,
                 "score": result.score,
                 "reason": result.reason,
-                "steps": steps,
+                "verdict": result.verdict,
+                **facts,
                 "previous": before.verdict if self._previous else None,
                 "picture": picture,
             }
-            for (sample, result), steps, before, picture in zip(outcomes, self._steps, earlier, pictures, strict=True)
+            for (sample, result), facts, before, picture in zip(outcomes, self._facts, earlier, pictures, strict=True)
         ]
+
+
+def _facts(inspection: Inspection, rules: Rules) -> dict[str, Any]:
+    """`boxes` say where a defect would be, in shares of the image. An unknown product or an empty frame has none."""
+    if not (findings := inspection.findings):
+        return {"factor": 1, "steps": [(LOWEST, "error")], "boxes": []}
+    result, size = inspection.result, np.tile(findings.anomaly.source_shape[::-1], 2)
+    regions = result.regions or (find_regions(findings.anomaly)[:1] if result.product else [])
+    return {
+        "factor": findings.product.limit_factor,
+        "steps": verdict_steps(findings, rules),
+        "boxes": [(region.box / size).round(4).tolist() for region in regions],
+    }
 
 
 def _bounds(images: int) -> list[list[float]]:

@@ -10,17 +10,18 @@ from ncedge.runtime.deciding import Rules, decide
 from ncedge.runtime.findings import Findings
 from ncedge.runtime.result import Verdict
 
-# Limits are counted in thousandths, over the range that `calibrate --limit` takes.
+# Limits are counted in thousandths of the trained one, over the range that `calibrate --limit` takes.
 UNIT, LOWEST, HIGHEST = 1000, 10, 100_000
 
 Steps = list[tuple[int, Verdict]]  # each verdict holds from its limit up to the next
 
 
 def verdict_at(findings: Findings, rules: Rules, limit: float) -> Verdict:
-    """The verdict after `calibrate --limit`, which divides the score and the map by that limit."""
-    rescaled = replace(findings, score=findings.score / limit, limit=findings.limit * limit)
+    """The verdict after `calibrate --limit`, which puts the limit at that multiple of the trained one."""
+    rise = limit / findings.product.limit_factor
+    rescaled = replace(findings, score=findings.score / rise, limit=findings.limit * rise)
     if rules.min_region:  # no other rule reads the map
-        rescaled = replace(rescaled, unfiltered=replace(findings.unfiltered, values=findings.unfiltered.values / limit))
+        rescaled = replace(rescaled, unfiltered=replace(findings.unfiltered, values=findings.unfiltered.values / rise))
     return decide(rescaled.evidence(rules), rules)
 
 
@@ -43,7 +44,9 @@ def verdict_steps(findings: Findings, rules: Rules) -> Steps:
         yield from changes(low, middle := (low + high) // 2)
         yield from changes(middle, high)
 
-    levels = findings.score, float(findings.unfiltered.values.max())
+    levels = [
+        findings.product.limit_factor * each for each in (findings.score, float(findings.unfiltered.values.max()))
+    ]
     turns = {
         math.floor(UNIT * level / bar) + side for level in levels for bar in (1, rules.threshold) for side in (0, 1)
     }

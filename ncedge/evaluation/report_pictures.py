@@ -21,7 +21,9 @@ _BUDGET = 21_000_000  # characters for all pictures
 _LONGEST, _LONGEST_HEAT, _SHORTEST = 1600, 512, 64  # pixels
 _PIXELS_PER_CHARACTER = 16  # a hopeful first guess
 
-Picture = dict[str, Any]  # `size`, `photo`, `heat` and `mask`, for the page to lay over each other
+Picture = dict[
+    str, Any
+]  # `photo`, `heat` and `mask` for the page to lay over each other, `size`, and the heat's `peak`
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,12 @@ def _largest_within(subject: Subject, allowance: float) -> Picture | None:
     longest = min(_LONGEST, max(_SHORTEST, *pixels.shape[:2]), math.sqrt(_PIXELS_PER_CHARACTER * max(0, allowance)))
     while longest >= _SHORTEST:
         size = _size_within(pixels.shape, longest)
+        small_heat = None if heat is None else _resized(heat, _size_within(heat.shape, longest))
         picture = {
             "size": size,
-            "photo": _webp(pixels, size),
-            "heat": None if heat is None else _webp(heat, _size_within(heat.shape, longest)),
+            "photo": _webp(_resized(pixels, size)),
+            "heat": None if small_heat is None else _webp(small_heat),
+            "peak": None if small_heat is None else int(small_heat.max()),
             "mask": None if mask is None else _outline(mask, size),
         }
         if (length := len(json.dumps(picture))) <= allowance:
@@ -79,16 +83,19 @@ def _size_within(shape: tuple[int, ...], longest: float) -> tuple[int, int]:
     return max(1, round(scale * shape[1])), max(1, round(scale * shape[0]))
 
 
-def _webp(pixels: np.ndarray, size: tuple[int, int]) -> str:
-    small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    quality = 80 if max(size) > 400 else 60  # a small picture gains more from pixels than from fidelity
-    data = cv2.imencode(".webp", small, [cv2.IMWRITE_WEBP_QUALITY, quality])[1].tobytes()
+def _resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def _webp(pixels: np.ndarray) -> str:
+    quality = 80 if max(pixels.shape[:2]) > 400 else 60  # a small picture gains more from pixels than from fidelity
+    data = cv2.imencode(".webp", pixels, [cv2.IMWRITE_WEBP_QUALITY, quality])[1].tobytes()
     return f"data:image/webp;base64,{base64.b64encode(data).decode()}"
 
 
 def _outline(mask: np.ndarray, size: tuple[int, int]) -> str:
     """An SVG path just around the marked pixels, so that it does not hide a thin defect."""
-    small = cv2.resize(mask.astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0
+    small = _resized(mask.astype(np.float32), size) > 0
     contours, _ = cv2.findContours(
         cv2.dilate(small.astype(np.uint8), np.ones((3, 3))), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
     )

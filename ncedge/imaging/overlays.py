@@ -5,15 +5,19 @@ from collections.abc import Iterable, Sequence
 import cv2
 import numpy as np
 
+from ncedge.display.scores import score_in_words
 from ncedge.imaging.anomaly_map import AnomalyMap
 
 Boxes = Iterable[Sequence[int]]
 
 COLOURS = {"pass": (70, 150, 40), "review": (0, 140, 220), "reject": (45, 45, 205), "error": (110, 110, 110)}
-_INSTANCE = (255, 220, 0)
+_INSTANCE, _WHITE = (255, 220, 0), (255, 255, 255)
 _YELLOW, _ORANGE, _RED = (60, 230, 255), (0, 140, 255), (0, 0, 240)
 _WARM = 0.9  # the score at which a faint yellow starts to show
+NEAR_PEAK = 0.9  # of a rejected part's highest spot; what lies above is coloured even if it is under the limit
 LONGEST, _NARROWEST = 1600, 400  # pixels
+_MARK_WIDTH, _LEAST_MARK = 0.01, 0.07  # of the picture's longer side, so that a mark shows from a metre away
+_CLOSE_UP, _LEAST_CLOSE_UP = 2, 96  # times the region's longer side, and pixels
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -29,12 +33,35 @@ def overlay(
         picture = np.atleast_3d(cv2.convertScaleAbs(picture, alpha=255 / max(1, int(picture.max()))))
     picture = np.ascontiguousarray(picture[..., [0, 1, 2] if picture.shape[2] > 1 else [0, 0, 0]])
 
+    marked = scale * np.array(list(regions)).reshape(-1, 4)
     if anomaly:
-        picture = _with_heat(picture, anomaly.in_source(size))
-    for boxes, colour, thickness in ((regions, (255, 255, 255), 1 + max(size) // 900), (instances, _INSTANCE, 2)):
-        for box in boxes:
-            cv2.rectangle(picture, [round(scale * value) for value in box], colour, thickness)
+        values = anomaly.in_source(size)
+        # Branches that peak in different places can reject a part whose map stays under the limit.
+        picture = _with_heat(picture, values / np.clip(NEAR_PEAK * values.max(), 1e-6, 1) if len(marked) else values)
+    for box in instances:
+        cv2.rectangle(picture, [round(scale * value) for value in box], _INSTANCE, 2)
+    _mark(picture, marked)
     return picture
+
+
+def close_up(pixels: np.ndarray, box: Sequence[int], longest: int) -> np.ndarray:
+    """A BGR picture of what is around a box, from the frame's own pixels and with nothing drawn over the box."""
+    frame, corner, sides = np.array(pixels.shape[1::-1]), np.array(box[:2]), np.array(box[2:])
+    size = np.minimum(frame, max(_LEAST_CLOSE_UP, _CLOSE_UP * sides.max()))
+    left, top = np.clip(corner + (sides - size) // 2, 0, frame - size)
+    window = pixels[top : top + size[1], left : left + size[0]]
+    return overlay(window, None, [(box[0] - left, box[1] - top, *sides)], (), longest)
+
+
+def _mark(picture: np.ndarray, boxes: np.ndarray) -> None:
+    """Red frames with white edges, which show on any colour. They lie outside their (N, 4) boxes."""
+    longest = max(picture.shape[:2])
+    width = max(2, round(_MARK_WIDTH * longest))
+    centres, reach = boxes[:, :2] + boxes[:, 2:] / 2, np.maximum(boxes[:, 2:] / 2 + width, _LEAST_MARK * longest / 2)
+    corners = np.clip([centres - reach, centres + reach], width, np.array(picture.shape[1::-1]) - width)
+    for colour, thickness in ((_WHITE, width + 2 * max(1, width // 3)), (_RED, width)):
+        for start, end in zip(*corners.round().astype(int).tolist(), strict=True):
+            cv2.rectangle(picture, start, end, colour, thickness)
 
 
 def _with_heat(picture: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -52,10 +79,10 @@ def with_banner(picture: np.ndarray, verdict: str, score: float | None, reason: 
     width = picture.shape[1]
     zoom = max(1, width / 640)
     banner = np.full((round(54 * zoom), width, 3), COLOURS[verdict], np.uint8)
-    title = verdict.upper() + ("" if score is None else f"  {score:.2f}")
+    title = f"{verdict.upper()}  {score_in_words(score)}"
     reason = reason.replace("×", "x").encode("ascii", "replace").decode()
     for text, baseline, size in ((title, 24, 0.7), (reason, 45, 0.48)):
         size = zoom * size * min(1, (width / zoom - 16) / max(1, cv2.getTextSize(text, _FONT, size, 1)[0][0]))
         corner = (round(8 * zoom), round(baseline * zoom))
-        cv2.putText(banner, text, corner, _FONT, max(size, 0.1), (255, 255, 255), round(zoom), cv2.LINE_AA)
+        cv2.putText(banner, text, corner, _FONT, max(size, 0.1), _WHITE, round(zoom), cv2.LINE_AA)
     return np.vstack([banner, picture])

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import cv2
 import numpy as np
 
+from ncedge.display import SCRIPTS
 from ncedge.errors import NcedgeError, describe
 from ncedge.formats.validation import checked
 from ncedge.imaging.decoding import check_pixels, encode_image, read_image
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 Answer = tuple[str, bytes]  # a media type and a body
 
-_PAGE = {f"/{path.name}": path for path in Path(__file__).with_name("page").iterdir()}
+_PAGE = {f"/{path.name}": path for path in (*Path(__file__).with_name("page").iterdir(), *SCRIPTS.iterdir())}
 _TYPES = {".html": "text/html; charset=utf-8", ".css": "text/css", ".js": "text/javascript"}
 _POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
 _PAINT = (60, 60, 240, 110)  # BGRA, like the areas that the page draws

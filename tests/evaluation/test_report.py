@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,9 +12,12 @@ import pytest
 from scipy.stats import binomtest
 
 from ncedge import evaluate
+from ncedge.datasets.layouts import Sample
+from ncedge.evaluation.accuracy import measure
+from ncedge.evaluation.report import SignOff
 from ncedge.evaluation.stored_limits import set_limit
 from ncedge.formats.bundle import BundleManifest
-from ncedge.formats.storage import read_manifest
+from ncedge.formats.storage import drafting, read_manifest
 from ncedge.imaging.decoding import decode_image, write_image
 from tests.drawn import draw_cloth, paint
 from tests.peers import HOSTILE
@@ -106,10 +110,13 @@ def test_every_mistake_opens_large_in_one_page_that_names_what_was_measured(bund
     assert page.locator("#large image").first.bounding_box()["width"] > 600
     photo, mask = (page.locator(f"#large {part}").first.bounding_box() for part in ("image", ".mask"))
     assert (mask["x"] - photo["x"]) * 512 / photo["width"] == pytest.approx(220, abs=8)
+    page.mouse.click(mask["x"] + mask["width"] / 2, mask["y"] + mask["height"] / 2)
+    assert page.locator("#large image").first.bounding_box()["width"] == pytest.approx(3 * photo["width"], rel=0.02)
+    expect(page.locator("#large .mask")).to_be_in_viewport(ratio=0.99)
     page.get_by_role("button", name="Close").click()
 
     page.get_by_role("button", name="Reset").click()
-    expect(page).to_have_url(re.compile("#1.000$"))
+    expect(page).to_have_url(re.compile("html#$"))
     page.locator("#false-rejects .card", has_text="0-0.png").click()
     hot = decode_image(page.locator("#large").screenshot())
     page.get_by_label("Heatmap").uncheck()
@@ -122,6 +129,89 @@ def test_every_mistake_opens_large_in_one_page_that_names_what_was_measured(bund
     assert page.get_by_text("Approved by").is_visible() and page.pdf().startswith(b"%PDF")
     assert not complaints and page.evaluate("window.owned") is None
     assert len([url for url in requests if not url.startswith("data:")]) == 1
+
+
+def report_on(pipeline, image, path, *changes):
+    """The address of a report on copies of a good image, whose findings each have one of these changes."""
+    sign_off, waiting = SignOff(pipeline), iter(changes)
+    samples = [Sample(shutil.copy(image, path / f"{index}.png"), None) for index in range(len(changes))]
+    evaluation = measure(
+        pipeline, samples, lambda seen: sign_off.watch(replace(seen, findings=replace(seen.findings, **next(waiting))))
+    )
+    sign_off.write(path / "report.html", evaluation)
+    return (path / "report.html").as_uri()
+
+
+@pytest.mark.slow
+def test_a_reject_whose_map_stays_under_the_limit_shows_a_warm_spot_in_a_frame(pipeline, good_image, page, tmp_path):
+    findings = pipeline.inspect(good_image).findings
+    limit, values = round(findings.score / 1.105, 3), np.zeros_like(findings.anomaly.values)
+    values[20:60, 20:60] = 0.7 * limit
+    anomaly = replace(findings.anomaly, values=values)
+    page.goto(f"{report_on(pipeline, good_image, tmp_path, {'anomaly': anomaly, 'unfiltered': anomaly})}#{limit}")
+    page.locator("#false-rejects .card", has_text="111% of the limit").click()
+
+    def warm_pixels():
+        blue, _, red = decode_image(page.locator("#large").screenshot()).astype(int).transpose(2, 0, 1)[:3]
+        return (red > blue + 90).sum()
+
+    framed = warm_pixels()
+    page.locator("#large .frame").evaluate_all("frames => frames.forEach(frame => frame.remove())")
+    heated = warm_pixels()
+    page.get_by_label("Heatmap").uncheck()
+    assert framed - 300 > heated > warm_pixels() + 1000
+
+
+@pytest.mark.slow
+def test_changes_for_the_worse_come_first_with_a_review_band(ncedge, bundle, own_bundle, plate, page, tmp_path):
+    banded = shutil.copytree(own_bundle, tmp_path / "banded")
+    assert ncedge("calibrate", banded, "--review", 0.001)[0] == ncedge("calibrate", own_bundle, "--limit", 0.3)[0] == 0
+    evaluate(banded, plate, report=tmp_path / "report.html", previous=own_bundle, backend="cpu")
+    page.goto(f"{(tmp_path / 'report.html').as_uri()}#100")
+    assert page.locator("#changed .card b").all_inner_texts() == ["Caught → Review"] * 6 + ["False reject → Review"] * 4
+
+
+def say_of_product(bundle, **fields):
+    """Changes what the manifest says, and no score."""
+    manifest = read_manifest(bundle, BundleManifest)
+    (recipe,) = manifest.recipes
+    recipe = recipe.model_copy(update={"products": (recipe.products[0].model_copy(update=fields),)})
+    with drafting(bundle) as draft:
+        draft.parts = dict(manifest.parts)
+        draft.commit(manifest.model_copy(update={"recipes": (recipe,)}))
+
+
+@pytest.mark.slow
+def test_the_limit_in_the_address_is_in_units_of_the_trained_one(ncedge, own_bundle, plate, page, tmp_path):
+    report = tmp_path / "report.html"
+    evaluate(own_bundle, plate, report=report, backend="cpu")
+    page.goto(f"{report.as_uri()}#0.700")
+    promised, command = shown(page), page.text_content("#command")
+    assert command.endswith(" --limit 0.700") and ncedge(*shlex.split(command)[1:])[0] == 0
+    say_of_product(own_bundle, limit_factor=0.7, limit_origin=HOSTILE)
+    figures = evaluate(own_bundle, plate, report=report, backend="cpu")
+    page.reload()
+    assert shown(page) == promised == measured(figures) and page.text_content("#command") == command
+    assert page.locator("#moved").is_hidden() and HOSTILE in page.text_content("#facts")
+    page.goto(report.as_uri())
+    assert page.input_value("#limit") == "0.700" and shown(page) == promised
+    page.get_by_label("Limit", exact=True).fill("1")
+    assert page.locator("#moved").is_visible() and shown(page) != promised
+
+
+@pytest.mark.slow
+def test_products_start_at_their_own_limits_and_move_to_one_factor(pipeline, good_image, page, tmp_path, monkeypatch):
+    (plate,) = pipeline.bundle.manifest.products
+    lid = plate.model_copy(update={"name": "lid", "limit_factor": 8})
+    monkeypatch.setattr(BundleManifest, "products", (plate, lid))
+    page.goto(report_on(pipeline, good_image, tmp_path, {"product": plate}, {"product": lid}))
+    assert "lid: 8.000 times the trained limit" in page.text_content("#facts")
+    assert (page.input_value("#limit"), shown(page)) == ("", {"good": (2, 0, 0)})
+    for factor, false_rejects in (("1", 1), ("8", 0)):
+        page.get_by_label("Limit", exact=True).fill(factor)
+        assert shown(page) == {"good": (2, false_rejects, 0)}
+        expect(page.locator("#moved")).to_contain_text("for every product")
+        expect(page.locator("#moved")).to_be_visible()
 
 
 def test_eval_gives_every_result_and_the_verdicts_that_changed(ncedge, bundle, own_bundle, plate):

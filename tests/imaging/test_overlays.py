@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ncedge.demo.drawing import draw_part
 from ncedge.formats.products import Geometry
 from ncedge.imaging.anomaly_map import AnomalyMap
-from ncedge.imaging.overlays import overlay
+from ncedge.imaging.overlays import close_up, overlay
 from ncedge.imaging.presence import learn_presence
 from ncedge.models.fusion import sharpen
 from ncedge.runtime.findings import _part_first
@@ -26,6 +26,24 @@ def test_nothing_above_the_limit_is_green_and_the_peak_is_red(peak):
     blue, green, red = picture.astype(int).transpose(2, 0, 1)
     assert (red[values > 1] > green[values > 1] + 40).all() and (picture[values < 0.9] == 128).all()
     assert red[0, -1] > 3 * green[0, -1] == 3 * blue[0, -1]
+
+
+def test_a_reject_whose_map_stays_under_the_limit_shows_its_highest_spot_in_a_bold_frame():
+    values = np.full((384, 512), 0.3, np.float32)
+    values[200:204, 300:304] = 0.6
+    anomaly = AnomalyMap(values, GEOMETRY, (384, 512))
+    picture = overlay(np.full((384, 512), 128, np.uint8), anomaly, [(300, 200, 4, 4)], []).astype(int)
+    assert picture[202, 302, 2] > 3 * picture[202, 302, 1] and (picture[:150] == 128).all()
+    (frame,) = np.nonzero((picture[202] == (0, 0, 240)).all(1))
+    assert len(frame) >= 10 and np.ptp(frame) >= 36 and (picture[202, 295:299] == 128).all()
+
+
+@pytest.mark.parametrize("corner", [(0, 0), (2000, 1500), (3988, 2988)])
+def test_a_close_up_shows_a_small_defect_from_the_frames_own_pixels(corner):
+    frame, (x, y) = np.zeros((3000, 4000), np.uint8), corner
+    frame[y : y + 12, x : x + 12] = 128
+    picture = close_up(frame, (x, y, 12, 12), 400)
+    assert picture.shape == (400, 400, 3) and (picture == 128).all(2).sum() > 30 * 30
 
 
 def test_clutter_beside_the_part_stays_above_the_limit_and_below_the_part():

@@ -3,11 +3,12 @@ const chart = new Chart(setLimit);
 let limit, settling;
 
 function setLimit(wanted, typed = false) {
-  limit = Math.min(HIGHEST, Math.max(LOWEST, Math.round(wanted)));
-  if (!typed) $("limit").value = asScore(limit);
-  $("command").textContent = `ncedge calibrate ${DATA.bundle} --limit ${asScore(limit)}`;
-  $("moved").hidden = $("reset").disabled = limit === OWN_LIMIT;
-  $("unmoved").hidden = limit !== OWN_LIMIT;
+  limit = wanted === OWN ? OWN : Math.min(HIGHEST, Math.max(LOWEST, Math.round(wanted)));
+  const shown = limit ?? COMMON_LIMIT, moved = limit !== OWN && Math.abs(limit - COMMON_LIMIT) > 1e-3;
+  if (!typed) $("limit").value = shown ? asFactor(shown) : "";
+  $("command").textContent = limit === OWN ? "" : `ncedge calibrate ${DATA.bundle} --limit ${asFactor(limit)}`;
+  $("moved").hidden = $("reset").disabled = !moved;
+  $("unmoved").hidden = moved;
   chart.showLimit(limit);
   showFigures(limit);
   clearTimeout(settling);
@@ -17,12 +18,17 @@ function setLimit(wanted, typed = false) {
 /** The slower work waits until the hand rests. */
 function settle() {
   showGalleries(limit);
-  history.replaceState(null, "", `#${asScore(limit)}`);
+  history.replaceState(null, "", limit === OWN ? "#" : `#${asFactor(limit)}`);
 }
 
-$("limit").oninput = ({ target }) => target.value && setLimit(target.valueAsNumber * OWN_LIMIT, true);
+function followAddress() {
+  setLimit(Number(location.hash.slice(1)) * UNIT || OWN);
+  settle();
+}
+
+$("limit").oninput = ({ target }) => target.value && setLimit(target.valueAsNumber * UNIT, true);
 $("limit").onchange = () => setLimit(limit);
-$("reset").onclick = () => setLimit(OWN_LIMIT);
+$("reset").onclick = () => setLimit(OWN);
 onbeforeprint = settle;
-setLimit((Number(location.hash.slice(1)) || 1) * OWN_LIMIT);
-settle();
+onhashchange = followAddress;
+followAddress();

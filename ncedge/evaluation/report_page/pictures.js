@@ -1,6 +1,8 @@
 // The galleries, and the viewer in which a picture opens large.
 const CLOSE_CALLS = 6;
 const cards = new Map(); // by gallery and image, so that dragging the limit does not build them anew
+const LEAST_MARK = 0.07, ZOOM = 3; // of the picture's longer side, and times
+const HARM = { Passed: 0, Caught: 0, Review: 1, Error: 2, "False reject": 3, Escape: 4 };
 
 /** Red, green, blue and opacity for a heatmap's score, as a multiple of the limit. */
 function heatColour(ratio) {
@@ -8,21 +10,66 @@ function heatColour(ratio) {
   return [1, Math.max(0, 0.9 - 1.5 * (ratio - 1)), 0, 0.5];
 }
 
-function colourHeatmaps(limit) {
-  const [black, white] = DATA.heatRange;
-  const colours = Array.from({ length: 256 }, (_, grey) => heatColour(black * (white / black) ** (grey / 255) * OWN_LIMIT / limit));
-  [...$("heat-colours").children].forEach((channel, index) =>
-    channel.setAttribute("tableValues", colours.map(colour => colour[index].toFixed(3)).join(" ")));
+const [BLACK, WHITE] = DATA.heat.range, GREY_STEP = Math.log(WHITE / BLACK) / 255;
+
+/** The filter that colours a grey heatmap whose limit lies at this grey. Pictures share them. */
+function heatFilter(limitGrey) {
+  const id = `heat${limitGrey}`;
+  if (!$(id)) {
+    const colours = Array.from({ length: 256 }, (_, grey) => heatColour(Math.exp((grey - limitGrey) * GREY_STEP)));
+    const channels = [..."RGBA"].map((name, index) =>
+      makeSvg(`feFunc${name}`, { type: "table", tableValues: colours.map(colour => colour[index].toFixed(3)).join(" ") }));
+    $("filters").append(makeSvg("filter", { id, "color-interpolation-filters": "sRGB" },
+      makeSvg("feColorMatrix", { values: "1 0 0 0 0 ".repeat(4) }),
+      makeSvg("feComponentTransfer", {}, ...channels),
+    ));
+  }
+  return `url(#${id})`;
 }
 
-function makePicture({ picture }) {
-  if (!picture) return make("span", { class: "picture" }, "No picture");
+/** A part can be rejected while its map stays under the limit. Its highest spot is coloured and marked all the same. */
+function colourPicture(element, image, limit) {
+  const marked = verdictAt(image, limit) !== "pass" && image.boxes.length > 0;
+  const atLimit = Math.log(riseTo(image, limit) / BLACK) / GREY_STEP;
+  const nearPeak = image.picture?.peak + Math.log(DATA.heat.nearPeak) / GREY_STEP;
+  element.querySelector(".heat")?.setAttribute("filter", heatFilter(Math.round(marked ? Math.min(atLimit, nearPeak) : atLimit)));
+  element.classList.toggle("marked", marked);
+}
+
+/** An SVG path around boxes that are given in shares of the picture. */
+function framesAround(boxes, size) {
+  return boxes.map(box => {
+    const [[left, right], [top, bottom]] = size.map((length, axis) => {
+      const middle = length * (box[axis] + box[axis + 2] / 2), reach = Math.max(length * box[axis + 2], LEAST_MARK * Math.max(...size)) / 2;
+      return [Math.max(0, middle - reach), Math.min(length, middle + reach)];
+    });
+    return `M${left} ${top}H${right}V${bottom}H${left}Z`;
+  }).join("");
+}
+
+function makePicture({ picture, boxes }) {
+  if (!picture) return make("span", { className: "picture" }, "No picture");
   const [width, height] = picture.size, whole = { width, height, preserveAspectRatio: "none" };
-  return make("svg:svg", { class: "picture", viewBox: `0 0 ${width} ${height}` }, ...[
-    make("svg:image", { href: picture.photo, ...whole }),
-    picture.heat && make("svg:image", { class: "heat", href: picture.heat, filter: "url(#heat)", ...whole }),
-    picture.mask && make("svg:path", { class: "mask", d: picture.mask, transform: "translate(.5 .5)" }),
+  const frames = framesAround(boxes, picture.size);
+  return makeSvg("svg", { class: "picture", viewBox: `0 0 ${width} ${height}` }, ...[
+    makeSvg("image", { href: picture.photo, ...whole }),
+    picture.heat && makeSvg("image", { class: "heat", href: picture.heat, ...whole }),
+    makeSvg("path", { class: "frame edge", d: frames }),
+    makeSvg("path", { class: "frame", d: frames }),
+    picture.mask && makeSvg("path", { class: "mask", d: picture.mask, transform: "translate(.5 .5)" }),
   ].filter(Boolean));
+}
+
+/** A click enlarges the picture around that place, and another shows it whole. */
+function letZoom(element, size) {
+  let zoomed = false;
+  element.onclick = ({ clientX, clientY }) => {
+    const { x, y } = new DOMPoint(clientX, clientY).matrixTransform(element.getScreenCTM().inverse());
+    const part = size.map(length => length / (zoomed ? 1 : ZOOM));
+    const corner = [x, y].map((place, axis) => Math.min(size[axis] - part[axis], Math.max(0, place - part[axis] / 2)));
+    element.setAttribute("viewBox", [...corner, ...part].join(" "));
+    zoomed = !zoomed;
+  };
 }
 
 /** What happens to the part. A defective part that passes is never called a pass. */
@@ -37,13 +84,16 @@ function headline(image, limit) {
   return `${changed ? `${outcome(image, image.previous)} → ` : ""}${outcome(image, verdict)}`;
 }
 
-const scoreOf = image => image.score === null ? image.reason : `score ${image.score.toFixed(3)}`;
+const scoreOf = (image, limit) => image.score === null ? image.reason : scoreInWords(scoreAt(image, limit));
 
 function openViewer(images, index, limit) {
   const image = images[index], maskless = image.defect && !image.picture?.mask ? " There is no true mask." : "";
-  $("large").replaceChildren(makePicture(image));
+  const picture = makePicture(image);
+  colourPicture(picture, image, limit);
+  if (image.picture) letZoom(picture, image.picture.size);
+  $("large").replaceChildren(picture);
   $("details").replaceChildren(
-    make("b", {}, `${headline(image, limit)}, ${scoreOf(image)}`),
+    make("b", {}, `${headline(image, limit)}, ${scoreOf(image, limit)}`),
     `\n${image.name}, labelled ${image.defect ?? "good"}.${maskless}\nAt the bundle's own limit: ${image.reason}`,
   );
   const step = by => () => openViewer(images, (index + by + images.length) % images.length, limit);
@@ -57,10 +107,12 @@ function showGallery(id, images, limit) {
   $(id).querySelector(".gallery").replaceChildren(...images.map((image, index) => {
     const key = `${id} ${image.defect} ${image.name}`;
     if (!cards.has(key)) {
-      const lines = [make("b", {}), make("span", {}, scoreOf(image)), make("span", {}, image.name)];
-      cards.set(key, make("button", { class: "card" }, makePicture(image), ...lines));
+      const lines = [make("b", {}), make("span", {}), make("span", {}, image.name)];
+      cards.set(key, make("button", { className: "card" }, makePicture(image), ...lines));
     }
-    const card = cards.get(key), title = card.querySelector("b");
+    const card = cards.get(key), [picture, title, score] = card.children;
+    colourPicture(picture, image, limit);
+    score.textContent = scoreOf(image, limit);
     title.textContent = headline(image, limit);
     title.className = isCorrect(image, verdictAt(image, limit)) ? "" : "wrong";
     card.onclick = () => openViewer(images, index, limit);
@@ -70,11 +122,11 @@ function showGallery(id, images, limit) {
 
 function showGalleries(limit) {
   const correct = image => isCorrect(image, verdictAt(image, limit));
-  const harm = image => correct(image) ? 0 : isMistake(image, verdictAt(image, limit)) && image.defect ? 2 : 1;
-  const distance = image => Math.abs(image.score * OWN_LIMIT - limit);
-  const changed = DATA.images.filter(image => image.previous !== verdictAt(image, limit));
-  colourHeatmaps(limit);
-  showGallery("changed", changed.sort((a, b) => harm(b) - harm(a)), limit);
+  const harm = image => HARM[outcome(image, verdictAt(image, limit))];
+  const isWorse = image => harm(image) > HARM[outcome(image, image.previous)];
+  const distance = image => Math.abs(scoreAt(image, limit) - 1);
+  const changed = DATA.images.filter(image => image.previous && image.previous !== verdictAt(image, limit));
+  showGallery("changed", changed.sort((a, b) => isWorse(b) - isWorse(a) || harm(b) - harm(a)), limit);
   showGallery("escapes", mistakesIn(DEFECTIVE, limit), limit);
   showGallery("false-rejects", mistakesIn(GOOD, limit).reverse(), limit);
   showGallery("reviews", reviewsIn(JUDGED, limit), limit);

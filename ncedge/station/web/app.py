@@ -57,7 +57,7 @@ def create_app(station: Station) -> FastAPI:
             _PAGE / "index.html", headers={"Content-Security-Policy": _POLICY, "Cache-Control": "no-cache"}
         )
 
-    app.mount("/page", _FreshFiles(directory=_PAGE))
+    app.mount("/page", _FreshFiles(directory=_PAGE, packages=[("ncedge.display", "scripts")]))
     return app
 
 

@@ -1,11 +1,12 @@
 // How a part is put into words and pictures, wherever it shows.
 import { make } from "./dom.js";
+import { scoreInWords } from "./scores.js";
 
 export const MARKS = { good: "Good part", defect: "Real defect" };
 
 export const when = time => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 export const joined = (...words) => words.filter(Boolean).join(" · ");
-export const scoreOf = ({ score }) => score === null ? "" : `score ${score.toFixed(2)}`;
+export const scoreOf = ({ score }) => scoreInWords(score);
 export const verdictOf = part => (part.kind === "fault" ? "fault" : part.verdict).toUpperCase();
 export const numberOf = ({ number }) => number ? `#${number}` : "not recorded";
 
