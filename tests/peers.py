@@ -53,10 +53,10 @@ class Client:
     def __init__(self, process, port, data):
         self.process, self.port, self.data = process, port, data
 
-    def ask(self, path, body=None, **headers):
+    def ask(self, path, body=None, method="POST", **headers):
         connection = HTTPConnection("127.0.0.1", self.port, timeout=30)
         connection.request(
-            "GET" if body is None else "POST", path, body, {k.replace("_", "-"): v for k, v in headers.items()}
+            "GET" if body is None else method, path, body, {k.replace("_", "-"): v for k, v in headers.items()}
         )
         response = connection.getresponse()
         content = response.read()
@@ -65,6 +65,10 @@ class Client:
 
     def inspect(self, path, source=None):
         return self.ask(f"/v1/inspect?source={quote(source or str(path))}", path.read_bytes())
+
+    def mark(self, number, mark, **headers):
+        body = json.dumps({"mark": mark})
+        return self.ask(f"/v1/parts/{number}/mark", body, "PUT", content_type="application/json", **headers)
 
     def status(self):
         return self.ask("/v1/status")[1]

@@ -67,6 +67,9 @@ def serve(
 def record(
     data: Annotated[Path, Argument(metavar="[DIR]", help="The station's --data folder.")] = _DATA,
     serial: Annotated[str | None, Option(help="Only this serial number.")] = None,
+    serial_contains: Annotated[
+        str | None, Option(metavar="TEXT", help="Only serial numbers with this in them.")
+    ] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="Such as 2026-03-01 or 2026-03-01T06:00.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Only what came before this.")] = None,
     product: Annotated[str | None, Option(help="Only this bundle or product.")] = None,
@@ -79,7 +82,7 @@ def record(
     from ncedge.formats.validation import as_option, checked
 
     asked = {"serial": serial, "since": since, "until": until, "product": product, "verdict": verdict or []}
-    search = checked(Search, asked, place=as_option)
+    search = checked(Search, asked | {"serial_contains": serial_contains}, place=as_option)
     if json:
         for rows in blocks(data, search):
             for row in rows:

@@ -4,17 +4,17 @@ import json
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ncedge.errors import NcedgeError
+from ncedge.formats.record_schema import FORMAT, migrate, view_as_current
 
 DATABASE = "record.sqlite"
-FORMAT = 2
 ONLY_VIEW = "camera"  # the name of the view where no station file gives one
 
 Kind = Literal["part", "fault"]
@@ -22,24 +22,18 @@ Mark = Literal["good", "defect"]
 
 _FULL_BYTES = 1 << 16  # free
 _BATCH = 200  # rows deleted at a time, so that no verdict waits long
-_FIRST_TABLE = """CREATE TABLE IF NOT EXISTS verdicts (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT, bundle TEXT, checksum TEXT, source TEXT,
-    product TEXT, verdict TEXT, score REAL, reason TEXT, result TEXT
-)"""
-_ADDED_IN_2 = {  # each column's type, and its value in older rows
-    "serial": ("TEXT", "NULL"),
-    "model": ("TEXT", "NULL"),
-    "limit": ("REAL", "NULL"),
-    "trigger": ("INTEGER", "NULL"),
-    "kind": ("TEXT", "'part'"),
-    "mark": ("TEXT", "NULL"),
-    "marked": ("TEXT", "NULL"),
-    "views": ("TEXT", "NULL"),
-}
 
 
 class RecordLost(NcedgeError):
     """The file was deleted or replaced while it was open."""
+
+
+class Age(NamedTuple):
+    """The number that the record had reached after so many seconds of its life."""
+
+    seconds: int
+    number: int
+    time: str  # what the machine's clock said then
 
 
 @dataclass(frozen=True)
@@ -143,9 +137,7 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
     with naming(path):
         database, found = _connect(path)
         try:
-            if found < 2:
-                added = ", ".join(f'{value} AS "{name}"' for name, (_, value) in _ADDED_IN_2.items())
-                database.execute(f"CREATE TEMP VIEW verdicts AS SELECT *, {added} FROM main.verdicts")
+            view_as_current(database, found)
             yield database
         finally:
             database.close()
@@ -159,25 +151,14 @@ class Record:
         self._path, self._lock = folder / DATABASE, threading.Lock()
         with naming(self._path):
             self._database, found = _connect(self._path)
-            # With a write-ahead log, a commit outlives the process at once and a power cut soon after.
-            self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            # FULL waits for the disk at each commit, so that a power cut cannot take a verdict that was given.
+            self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
             if found < FORMAT:
-                self._migrate()
+                migrate(self._database, found)
             (given,) = self._database.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()
         self.last_number: int = max(given, numbers_used)
         self.missing = range(given + 1, numbers_used + 1)  # numbers that were given, and are not in this file
         self._files = self._identities()
-
-    def _migrate(self) -> None:
-        """All or nothing."""
-        steps = [
-            _FIRST_TABLE,
-            *(f'ALTER TABLE verdicts ADD "{name}" {kind} DEFAULT {old}' for name, (kind, old) in _ADDED_IN_2.items()),
-            *(f"CREATE INDEX by_{column} ON verdicts ({column})" for column in ("serial", "time", "verdict")),
-            f"PRAGMA user_version = {FORMAT}",
-        ]
-        with self._database:
-            self._database.executescript(f"BEGIN IMMEDIATE; {'; '.join(steps)}; COMMIT")
 
     def _identities(self) -> list[int]:
         return [path.stat().st_ino for path in (self._path, self._path.with_name(f"{DATABASE}-wal"))]
@@ -191,18 +172,35 @@ class Record:
         if not intact:
             raise RecordLost(f"{self._path} was deleted or replaced")
 
-    def add(self, part: RecordedPart) -> RecordedPart:
-        """Commit a part, and return it with its number."""
-        row = part.to_row()
+    def open(self, unanswered: RecordedPart) -> int:
+        """Commit what is to be recorded of a part if the station ends before its verdict. Returns its ticket."""
+        query = "INSERT INTO open_parts (cells) VALUES (?)"
+        with self._lock, naming(self._path):
+            return self._database.execute(query, (json.dumps(unanswered.to_row()),)).lastrowid or 0
+
+    def add_unanswered(self) -> None:
+        """Record the parts that were open when the last station ended."""
+        for ticket, cells in self._ask("SELECT ticket, cells FROM open_parts ORDER BY ticket"):
+            self._insert(json.loads(cells), ticket)
+
+    def add(self, part: RecordedPart, ticket: int | None = None) -> RecordedPart:
+        """Commit a part, in place of what its `ticket` was opened with, and return it with its number."""
+        number = self._insert(part.to_row(), ticket)
+        self.check()
+        return replace(part, number=number)
+
+    def _insert(self, row: dict[str, Any], ticket: int | None) -> int:
         names = ", ".join(f'"{name}"' for name in row)
         with self._lock, naming(self._path):
             number = self.last_number + 1
-            self._database.execute(
-                f"INSERT INTO verdicts (number, {names}) VALUES (?{', ?' * len(row)})", (number, *row.values())
-            )
+            with self._database:
+                self._database.execute("BEGIN IMMEDIATE")
+                self._database.execute("DELETE FROM open_parts WHERE ticket = ?", (ticket,))
+                self._database.execute(
+                    f"INSERT INTO verdicts (number, {names}) VALUES (?{', ?' * len(row)})", (number, *row.values())
+                )
             self.last_number = number
-        self.check()
-        return replace(part, number=number)
+        return number
 
     def mark(self, number: int, mark: Mark | None) -> bool:
         """Store an operator's opinion of a part, or with None withdraw it. False if there is no such part."""
@@ -210,22 +208,42 @@ class Record:
         query = "UPDATE verdicts SET mark = ?, marked = ? WHERE number = ? AND kind = 'part'"
         return self._change(query, mark, mark and timestamp(), number) > 0
 
-    def prune(self, before: datetime | None, max_bytes: float | None) -> bool:
-        """Delete a few of the rows that are too old, or the oldest of too many. False if there were none."""
-        delete = f"DELETE FROM verdicts WHERE number IN (SELECT number FROM verdicts {{}} LIMIT {_BATCH})"
-        if before and self._change(delete.format("WHERE time < ?"), timestamp(before)):
-            return True
-        if max_bytes is None or self._used_bytes() <= max_bytes:
+    def note_ages(self, ages: Sequence[Age]) -> None:
+        with self._lock, naming(self._path), self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            self._database.executemany("REPLACE INTO ages VALUES (?, ?, ?)", ages)
+
+    def last_age(self) -> Age | None:
+        return next((Age(*row) for row in self._ask("SELECT * FROM ages ORDER BY seconds DESC LIMIT 1")), None)
+
+    def number_at(self, seconds: float) -> int:
+        """A number that the record had reached by that second of its life."""
+        rows = self._ask("SELECT number FROM ages WHERE seconds <= ? ORDER BY seconds DESC LIMIT 1", seconds)
+        return rows[0][0] if rows else 0
+
+    def last_of_each_day(self) -> list[tuple[int, str]]:
+        """The number and the time of each day's last row, in the order of writing."""
+        rows = self._ask("SELECT max(number), time FROM verdicts GROUP BY substr(time, 1, 10) ORDER BY 1")
+        return [(number, time) for number, time in rows]
+
+    def prune(self, up_to: int, max_bytes: float | None) -> bool:
+        """Delete a few of the oldest rows, if their numbers are `up_to` this or there are too many. False if not."""
+        if max_bytes is not None and self._used_bytes() > max_bytes:
+            up_to = max(up_to, self.last_number - 1)
+        oldest = f"SELECT number FROM verdicts WHERE number <= ? ORDER BY number LIMIT {_BATCH}"
+        if not (up_to and self._change(f"DELETE FROM verdicts WHERE number IN ({oldest})", up_to)):
             return False
-        return self._change(delete.format("WHERE number < ? ORDER BY number"), self.last_number) > 0
+        self._change("DELETE FROM summaries WHERE block < (SELECT min(number) FROM verdicts)")
+        return True
 
     def _used_bytes(self) -> int:
         """The file does not shrink, but new rows take the pages of deleted ones."""
         pages = "pragma_page_count(), pragma_freelist_count(), pragma_page_size()"
+        return self._ask(f"SELECT (page_count - freelist_count) * page_size FROM {pages}")[0][0]
+
+    def _ask(self, query: str, *values: object) -> list[sqlite3.Row]:
         with self._lock, naming(self._path):
-            return self._database.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pages}").fetchone()[
-                0
-            ]
+            return self._database.execute(query, values).fetchall()
 
     def _change(self, query: str, *values: object) -> int:
         with self._lock, naming(self._path):

@@ -3,9 +3,11 @@
 import csv
 import io
 import json
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,7 +20,7 @@ COLUMNS = (
     *("number", "time", "bundle", "checksum", "source", "product", "verdict", "score", "reason"),
     *("serial", "model", "limit", "trigger", "kind", "mark", "views"),
 )
-_BLOCK = 1000  # rows
+_READ = 1000  # rows at a time
 
 
 def _moment(given: object) -> str:
@@ -33,12 +35,14 @@ def _moment(given: object) -> str:
 
 Moment = Annotated[str, BeforeValidator(_moment)]
 Number = Annotated[int, Field(ge=0, lt=2**63)]
+Serial = Annotated[str, BeforeValidator(str.strip)]
 
 
 class Search(Schema):
     """What a row must match. With nothing given, every row does."""
 
-    serial: Annotated[str, BeforeValidator(str.strip)] | None = None
+    serial: Serial | None = None
+    serial_contains: Serial | None = Field(None, max_length=200)  # in upper or lower case
     since: Moment | None = None
     until: Moment | None = None  # not included
     product: str | None = None  # the name it was selected under, or the one in its result
@@ -48,30 +52,55 @@ class Search(Schema):
     after: Number | None = None  # numbers above this
     before: Number | None = None
 
-    def where(self) -> tuple[str, dict[str, Any]]:
-        """An SQL condition, and its parameters."""
-        verdicts = ", ".join(f"'{verdict}'" for verdict in self.verdict)
-        conditions = {
-            "serial": "serial = :serial",
-            "since": "time >= :since",
-            "until": "time < :until",
-            "product": ":product IN (bundle, product)",
-            "verdict": f"{'+' if self.serial else ''}verdict IN ({verdicts})",  # + leaves the serials' index to lead
-            "kind": "kind = :kind",
-            "mark": "mark = :mark",
-            "after": "number > :after",
-            "before": "number < :before",
+    def conditions(self) -> tuple[str, str, dict[str, Any]]:
+        """In SQL: what a row must match, what the summary of its block then matches, and their parameters."""
+        verdict = f"verdict IN ({', '.join(map(repr, self.verdict))})"
+        product, contains = ":product IN (bundle, product)", r"LIKE :serial_contains ESCAPE '\'"
+        conditions = {  # + keeps SQLite from an index that does not give the rows in their order
+            "serial": ("serial = :serial", "TRUE"),
+            "serial_contains": (f"serial {contains}", f"serials {contains}"),
+            "since": ("+time >= :since", "latest >= :since"),
+            "until": ("+time < :until", "earliest < :until"),
+            "product": (product, product),
+            "verdict": (f"+{verdict}", verdict),
+            "kind": ("kind = :kind", "kind = :kind"),
+            "mark": ("mark = :mark", "TRUE"),
+            "after": ("TRUE", "block > :after"),
+            "before": ("TRUE", "first < :before"),
         }
         given = {name: value for name in conditions if (value := getattr(self, name)) not in (None, [])}
-        return " AND ".join(conditions[name] for name in given) or "TRUE", given
+        if "serial_contains" in given:
+            given["serial_contains"] = "%{}%".format(re.sub(r"[\\%_]", r"\\\g<0>", given["serial_contains"]))
+        rows, summaries = zip(("TRUE", "TRUE"), *(conditions[name] for name in given), strict=True)
+        return " AND ".join(rows), " AND ".join(summaries), given
+
+
+def _spans(database: sqlite3.Connection, search: Search) -> Iterator[tuple[int, int]]:
+    """The first and last numbers of each stretch that may hold a match, newest first."""
+    ends = "SELECT (SELECT coalesce(max(block), 0) FROM summaries), coalesce(max(number), 0) FROM verdicts"
+    summarised, newest = database.execute(ends).fetchone()
+    lowest, highest = (search.after or 0) + 1, newest if search.before is None else min(newest, search.before - 1)
+    if search.serial is not None or search.mark or highest - lowest < _READ:  # an index leads, or there are few
+        yield from [(lowest, highest)] if lowest <= highest else []
+        return
+    yield max(lowest, summarised + 1), highest
+    _, where, values = search.conditions()
+    query = f"SELECT min(first), max(last) FROM summaries WHERE block <= {summarised} AND {where} GROUP BY block"
+    for first, last in database.execute(f"{query} ORDER BY block DESC", values):
+        yield max(lowest, first), min(highest, last)
+
+
+def _rows(database: sqlite3.Connection, search: Search, span: tuple[int, int], order: str) -> Iterable[sqlite3.Row]:
+    where, _, values = search.conditions()
+    query = f"SELECT * FROM verdicts WHERE number BETWEEN :first AND :last AND {where} ORDER BY {order}"
+    return database.execute(query, values | {"first": span[0], "last": span[1]})
 
 
 def find_parts(folder: Path, search: Search, limit: int) -> list[RecordedPart]:
     """The newest that match, newest first. For the next page, search `before` the last one's number."""
-    where, values = search.where()
     with reading(folder) as database:
-        rows = database.execute(f"SELECT * FROM verdicts WHERE {where} ORDER BY number DESC LIMIT {limit:d}", values)
-        return [RecordedPart.from_row(row) for row in rows]
+        rows = chain.from_iterable(_rows(database, search, span, "number DESC") for span in _spans(database, search))
+        return [RecordedPart.from_row(row) for row in islice(rows, limit)]
 
 
 def find_part(folder: Path, number: int) -> RecordedPart | None:
@@ -80,29 +109,13 @@ def find_part(folder: Path, number: int) -> RecordedPart | None:
     return next(iter(find_parts(folder, Search(after=number - 1, before=number + 1), 1)), None)
 
 
-def count_verdicts(folder: Path, search: Search) -> Counter[str]:
-    """It reads every row that matches, so keep a running count by searching `after` the last number counted."""
-    where, values = search.where()
-    with reading(folder) as database:
-        rows = database.execute(f"SELECT verdict, count(*) FROM verdicts WHERE {where} GROUP BY +verdict", values)
-        return Counter(dict(map(tuple, rows)))
-
-
 def blocks(folder: Path, search: Search) -> Iterator[Sequence[Any]]:
     """The rows that match, oldest first and a few at a time, so that a slow reader holds nothing up."""
     with reading(folder) as database:
-        where, values = search.where()
-        span = database.execute(f"SELECT min(number), max(number) FROM verdicts WHERE {where}", values).fetchone()
-        if span[0] is None:
-            return
-        rest = search.model_copy(update={"after": span[0] - 1, "before": span[1] + 1})
-        while True:
-            where, values = rest.where()
-            query = f"SELECT * FROM verdicts WHERE {where} ORDER BY number LIMIT {_BLOCK}"
-            if not (rows := database.execute(query, values).fetchall()):
-                return
-            yield rows
-            rest = rest.model_copy(update={"after": rows[-1]["number"]})
+        for first, last in reversed(list(_spans(database, search))):
+            while rows := list(_rows(database, search, (first, last), f"number LIMIT {_READ}")):
+                yield rows
+                first = rows[-1]["number"] + 1
 
 
 def csv_blocks(folder: Path, search: Search) -> Iterator[str]:

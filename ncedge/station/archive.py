@@ -1,12 +1,11 @@
 """A station's data folder: the record, the pictures, and how long they are kept."""
 
+import math
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from threading import BoundedSemaphore
 
 from filelock import Timeout
 
@@ -17,12 +16,12 @@ from ncedge.imaging.decoding import suffix_of
 from ncedge.station.entries import Entry, overruled
 from ncedge.station.faults import Faults
 from ncedge.station.pictures import OVERLAY, Pictures
+from ncedge.station.retention import DAY_S, Ages
 from ncedge.station.settings import Settings
 
 _BACKLOG = 16  # parts whose pictures wait to be stored
 _HEAD_START_S = 0.01  # for the answer, before drawing its picture competes for the processor
 _OVERLAY_SIZE = 800
-_DAY_S = 86_400
 
 
 class Archive:
@@ -41,12 +40,26 @@ class Archive:
         noted = self._number_file.read_bytes().strip() if self._number_file.is_file() else b""
         self._noted = int(noted) if noted.isdigit() else 0
         self.record = Record(self.folder, max(self._noted, self._rejects.last_number, self._passes.last_number))
-        self._storer, self._backlog = ThreadPoolExecutor(1), BoundedSemaphore(_BACKLOG)
+        with suppress(NcedgeError):  # on a full disk they wait for the next start
+            self.record.add_unanswered()
+        shortest_days = min(settings.picture_days or math.inf, settings.record_days or math.inf)
+        self._ages = Ages(self.record, DAY_S * shortest_days)
+        self._opener, self._storer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._storing: dict[int, Future[None]] = {}  # by number
 
-    def add(self, part: RecordedPart) -> RecordedPart:
+    def open(self, unanswered: RecordedPart) -> Future[int | None]:
+        """In the background, see to it that a part has this row if it gets no other. Gives its ticket."""
+        return self._opener.submit(self._open, unanswered)
+
+    def _open(self, unanswered: RecordedPart) -> int | None:
+        with suppress(NcedgeError):  # its verdict raises the fault
+            return self.record.open(unanswered)
+        return None
+
+    def add(self, part: RecordedPart, ticket: int | None = None) -> RecordedPart:
         """The part with its number, or as an error: a verdict that cannot be traced is not given."""
         try:
-            part = self.record.add(part)
+            part = self.record.add(part, ticket)
         except NcedgeError as error:
             self._faults.set("record", reason := f"the verdict cannot be recorded: {error}")
             return replace(overruled(part, reason), number=None)
@@ -55,10 +68,11 @@ class Archive:
 
     def store_pictures(self, entry: Entry) -> None:
         """In the background."""
-        if not (entry.part.number and entry.shots and self._pictures_of(entry.part).quota_bytes):
+        if not ((number := entry.part.number) and entry.shots and self._pictures_of(entry.part).quota_bytes):
             return
-        if self._backlog.acquire(blocking=False):
-            self._storer.submit(self._store, entry).add_done_callback(lambda _: self._backlog.release())
+        if len(self._storing) < _BACKLOG:
+            storing = self._storing[number] = self._storer.submit(self._store, entry)
+            storing.add_done_callback(lambda _: self._storing.pop(number))
         else:
             self._faults.set("archive", "parts come faster than their images can be stored")
 
@@ -79,9 +93,11 @@ class Archive:
         self._faults.set("archive", None)
 
     def picture(self, part: RecordedPart, view: str | None = None, overlay: bool = True) -> Path | None:
-        """A view's stored overlay or original image; by default of the view that decided."""
+        """A view's overlay or original image, once it is stored; by default of the view that decided."""
         if not part.number or view not in (None, *(each.name for each in part.views)):
             return None
+        if storing := self._storing.get(part.number):
+            wait([storing], self._settings.hang)
         return self._pictures_of(part).find(part.number, view or part.worst.name, overlay)
 
     def check(self) -> None:
@@ -93,13 +109,13 @@ class Archive:
     def tidy(self) -> bool:
         """Delete some of what is past its time or its quota. True if there may be more."""
         settings = self._settings
-        before = datetime.now(timezone.utc) - timedelta(settings.record_days) if settings.record_days else None
+        self._ages.tick()
         try:
-            if self.record.prune(before, settings.record_quota and 1e6 * settings.record_quota):
+            rows, pictures = map(self._ages.last_older_than, (settings.record_days, settings.picture_days))
+            if self.record.prune(rows, settings.record_quota and 1e6 * settings.record_quota):
                 return True
-            if ages := [days * _DAY_S for days in (settings.picture_days, settings.record_days) if days]:
-                self._rejects.prune(min(ages))
-                self._passes.prune(min(ages))
+            self._rejects.prune(max(rows, pictures))
+            self._passes.prune(max(rows, pictures))
         except (NcedgeError, OSError) as error:
             self._faults.set("archive", f"old data was not deleted: {describe(error)}", "tidying")
         else:
@@ -114,6 +130,7 @@ class Archive:
                 self._noted = number
 
     def close(self) -> None:
+        self._opener.shutdown()
         self._storer.shutdown()
         self.note_last_number()
         self.record.close()

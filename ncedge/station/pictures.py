@@ -1,7 +1,6 @@
 """The stored pictures of parts, under a quota."""
 
 import threading
-import time
 from collections import deque
 from pathlib import Path
 
@@ -17,9 +16,8 @@ class Pictures:
 
     def __init__(self, folder: Path, quota_bytes: float) -> None:
         self.folder, self.quota_bytes, self._lock = folder, quota_bytes, threading.Lock()
-        found = ((path, path.stat()) for path in sorted(folder.glob("[0-9]" * 10 + ".*")))
-        self._files = deque((path.name, status.st_size, status.st_mtime) for path, status in found)
-        self._used = sum(size for _, size, _ in self._files)
+        self._files = deque((path.name, path.stat().st_size) for path in sorted(folder.glob("[0-9]" * 10 + ".*")))
+        self._used = sum(size for _, size in self._files)
 
     @property
     def last_number(self) -> int:
@@ -37,16 +35,17 @@ class Pictures:
                 self._delete_oldest()
             for suffix, data in files.items():
                 write_whole(path := self._path(number, view, suffix), data)
-                self._files.append((path.name, len(data), time.time()))
+                self._files.append((path.name, len(data)))
                 self._used += len(data)
 
-    def prune(self, age_s: float) -> None:
+    def prune(self, up_to: int) -> None:
+        """Delete the pictures of the parts up to this number."""
         with self._lock:
-            while self._files and self._files[0][2] < time.time() - age_s:
+            while self._files and int(self._files[0][0][:10]) <= up_to:
                 self._delete_oldest()
 
     def _delete_oldest(self) -> None:
-        name, size, _ = self._files.popleft()
+        name, size = self._files.popleft()
         self._used -= size
         (self.folder / name).unlink(missing_ok=True)
 

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 
 from ncedge.errors import UsageError, describe
@@ -33,10 +34,12 @@ class Station:
         self.sources: dict[str, Source] = {}  # by view; the other views' images are uploaded
         self.listeners: list[Callable[[Entry], None]] = []
         self.latest: Entry | None = None
-        self.started, self.numbers_before = timestamp(), self.archive.record.last_number
+        self.started = timestamp()
         self.recording_since: float | None = None
         self._line = Line[Shot](list(settings.cameras), settings.timeout, settings.hold)
         self._waiting: dict[Part[Shot], Future[Entry]] = {}
+        self._tickets: dict[Part[Shot], Future[int | None]] = {}
+        self.noted: Future[int | None] = Future()  # done once the latest trigger would outlast a crash
         self._lock = threading.Lock()  # of the line; never held during I/O
         self._recording = threading.RLock()
         if missing := self.archive.record.missing:
@@ -53,6 +56,10 @@ class Station:
                 return None
             verdict = self._waiting[part] = Future()
             verdict.set_running_or_notify_cancel()  # whoever waits may leave, but cannot cancel the part
+            unanswered = replace(part, unfinished="the station ended before the verdict")
+            self.noted = self._tickets[part] = self.archive.open(
+                conclude(unanswered, self.products.manifests(part.product), "it crashed or lost its power")
+            )
             if refusal:
                 self._line.abandon(refusal)
                 return verdict
@@ -130,8 +137,9 @@ class Station:
 
     def _record(self, part: Part[Shot], fault: str | None) -> Entry:
         shots = {view: shot for view, shot in part.places.items() if shot and shot.inspection.result.verdict != "error"}
+        ticket = self._tickets.pop(part, None)
         with self._recording:
-            entry = self._enter(conclude(part, self.products.manifests(part.product), fault), shots)
+            entry = self._enter(conclude(part, self.products.manifests(part.product), fault), shots, ticket)
             result = entry.part.result
             with self._lock:
                 self._line.answer(part, Answer(result["verdict"], entry.part.number, result["score"], entry.finished))
@@ -151,9 +159,9 @@ class Station:
             news = RecordedPart(time=timestamp(), bundle=product, kind="fault", result=result, views=tuple(views))
             tell(self.listeners, self._enter(news, {}))
 
-    def _enter(self, part: RecordedPart, shots: dict[str, Shot]) -> Entry:
+    def _enter(self, part: RecordedPart, shots: dict[str, Shot], ticket: Future[int | None] | None = None) -> Entry:
         self.recording_since = time.monotonic()
-        part = self.archive.add(part)
+        part = self.archive.add(part, ticket.result() if ticket else None)
         self.recording_since = None
         self.faults.set("record", None, "hang")
         entry = self.latest = Entry(part, shots if part.number else {}, time.monotonic())

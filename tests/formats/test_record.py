@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from datetime import datetime, timezone
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 from ncedge.errors import NcedgeError
 from ncedge.formats import record
 from ncedge.formats.record import Record, RecordedPart, RecordedView
-from ncedge.formats.record_search import Search, count_verdicts, find_part, find_parts
+from ncedge.formats.record_search import Search, find_part, find_parts
 
 FORMAT_1 = Path(__file__).parents[1] / "releases/format-1"
 
@@ -47,6 +48,7 @@ def test_a_part_comes_back_as_it_went_in_and_its_mark_can_be_undone(opened, tmp_
     [
         ("--serial 007", [1, 3]),
         ("--serial 7", [2]),
+        ("--serial-contains 07", [1, 3]),
         ("--verdict reject --verdict error", [2, 3]),
         ("--product lid", [1, 2]),
         ("--product plate --since 2026-03-02T12:00Z", [2, 3]),
@@ -68,17 +70,19 @@ def test_a_search_that_cannot_be_understood_is_refused(ncedge, opened, tmp_path,
     assert (status, out) == (2, "") and all(word in err for word in option.split())
 
 
-def test_a_serial_number_is_found_through_its_index(opened, tmp_path):
-    where, values = Search(serial="A", verdict=["pass"], since="2026-01-01", before=99).where()
-    with record.reading(tmp_path) as database:
-        plan = database.execute(f"EXPLAIN QUERY PLAN SELECT * FROM verdicts WHERE {where} ORDER BY number DESC", values)
-        assert "by_serial" in plan.fetchone()["detail"]
+def test_a_commit_waits_for_the_disk(opened):
+    assert opened._database.execute("PRAGMA synchronous").fetchone()[0] == 2  # FULL
+
+
+def fill(record, rows):
+    record._database.execute("PRAGMA synchronous = OFF")
+    for _ in range(rows):
+        record.add(part())
 
 
 def test_a_damaged_page_gives_an_error_and_no_rows(ncedge, tmp_path):
     with closing(Record(tmp_path)) as writer:
-        for _ in range(2500):
-            writer.add(part())
+        fill(writer, 2500)
     assert len(ncedge("record", tmp_path)[1].splitlines()) == 2501
     data = bytearray((path := tmp_path / "record.sqlite").read_bytes())
     page = data.index(b'"product"', len(data) * 3 // 4) // 4096 * 4096
@@ -88,13 +92,12 @@ def test_a_damaged_page_gives_an_error_and_no_rows(ncedge, tmp_path):
 
 
 def test_the_oldest_rows_make_room_and_numbers_go_on(opened, tmp_path):
-    for _ in range(3000):
-        opened.add(part())
-    while opened.prune(None, 500_000):
+    fill(opened, 3000)
+    while opened.prune(0, 500_000):
         pass
     kept = find_parts(tmp_path, Search(), 3000)
     assert 300 < len(kept) < 1500 and [each.number for each in kept] == list(range(3000, 3000 - len(kept), -1))
-    while opened.prune(datetime.now(), None):
+    while opened.prune(3000, None):
         pass
     with closing(Record(tmp_path)) as again:
         assert again.add(part()).number == 3001 and not again.missing
@@ -110,9 +113,9 @@ def test_format_1_is_read_as_it_is_and_migrates_whole(ncedge, tmp_path):
     folder = shutil.copytree(FORMAT_1 / "station", tmp_path / "station")
     printed, parts = ncedge("record", folder)[1], find_parts(folder, Search(), 9)
     version, stored = cells(folder)
-    assert (version, count_verdicts(folder, Search(kind="part"))) == (1, {"pass": 2, "reject": 3, "error": 1})
+    assert (version, Counter(each.verdict for each in parts)) == (1, {"pass": 2, "reject": 3, "error": 1})
     with closing(Record(folder)) as writer:
-        assert cells(folder) == (2, stored)
+        assert cells(folder) == (3, stored)
         assert (ncedge("record", folder)[1], find_parts(folder, Search(), 9)) == (printed, parts)
         assert writer.add(part()).number == 7
 
@@ -120,8 +123,8 @@ def test_format_1_is_read_as_it_is_and_migrates_whole(ncedge, tmp_path):
 def test_a_migration_that_fails_changes_nothing(tmp_path):
     folder = shutil.copytree(FORMAT_1 / "station", tmp_path / "station")
     with closing(sqlite3.connect(folder / "record.sqlite")) as database:
-        database.execute("CREATE INDEX by_verdict ON verdicts (score)")
-        with pytest.raises(NcedgeError, match="by_verdict"):
+        database.execute("CREATE INDEX by_mark ON verdicts (score)")
+        with pytest.raises(NcedgeError, match="by_mark"):
             Record(folder)
         assert len(database.execute("SELECT * FROM verdicts").fetchone()) == 10 and cells(folder)[0] == 1
 

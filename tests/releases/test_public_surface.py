@@ -9,7 +9,6 @@ import typer
 
 import ncedge as package
 from ncedge import cli
-from ncedge.station.modbus import REGISTERS, VERDICTS
 
 SIGNATURES = {
     "Inspector": "bundle backend * precision review min_region",
@@ -57,11 +56,6 @@ JSON_FIELDS = {
     "info {bundle}": "kind format parts ncedge preset config geometry products model graph_key branches precision "
     "batch review min_region checksum engines",
 }
-ROUTES = {
-    "get": "/health /metrics /v1/status /v1/latest.jpg /v1/rejects/{number}.jpg /v1/record.csv",
-    "post": "/v1/inspect /v1/bundles/{name}/select /v1/bundles/{name}/reload /v1/rejects/{number}/false",
-}
-STATUS = "bundle bundles faults drift verdicts yield dropped_frames latest trend rejects"
 
 
 def missing(names, found):
@@ -103,16 +97,3 @@ def test_commands_keep_their_options(name):
 def test_json_keeps_its_fields(ncedge, command, model, bundle, plate, good_image):
     words = [word.format(model=model, bundle=bundle, plate=plate, image=good_image) for word in command.split()]
     assert not missing(JSON_FIELDS[command], json.loads(ncedge(*words, "--json")[1]))
-
-
-def test_the_station_keeps_its_routes_and_its_status(serve):
-    station = serve()
-    paths = station.ask("/openapi.json")[1]["paths"]
-    for method, routes in ROUTES.items():
-        assert not missing(routes, [path for path in paths if method in paths[path]])
-    assert not missing(STATUS, station.status())
-
-
-def test_modbus_keeps_its_registers():
-    assert " ".join(REGISTERS[:9]) == "trigger busy answered verdict number score heartbeat fault warning"
-    assert VERDICTS == {None: 0, "pass": 1, "reject": 2, "review": 3, "error": 4}

@@ -121,6 +121,22 @@ def test_a_deleted_record_stops_verdicts_and_its_numbers_are_not_given_again(run
     assert "the record was lost" in notice.result["reason"]
 
 
+def test_a_trigger_that_a_crash_left_open_gets_one_row_at_the_next_start(running, good_image, tmp_path):
+    station = running(supervised=False)
+    station.trigger(1, "SN1")
+    inspect(station, good_image)
+    station.trigger(2, "SN2")
+    station.noted.result(30)
+    crashed = shutil.copytree(station.archive.folder, tmp_path / "as a crash leaves it")
+    for _ in range(2):
+        parts = find_parts(running(data=crashed).archive.folder, Search(), 9)
+        assert [(part.serial, part.trigger, part.verdict) for part in parts] == [
+            ("SN2", 2, "error"),
+            ("SN1", 1, "pass"),
+        ]
+    assert parts[0].result["reason"] == "the station ended before the verdict: it crashed or lost its power"
+
+
 def test_a_trigger_that_is_overtaken_or_interrupted_is_recorded_as_an_error(running):
     station = running()
     for value in (1, 1, 2):

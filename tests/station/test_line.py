@@ -69,7 +69,7 @@ def test_a_trigger_over_http_waits_for_a_file_and_an_upload(serve_file, bundle, 
         shutil.copy(good_image, tmp_path / "1.png")
         code, part = waiting.result()
     assert (code, part["verdict"], part["serial"]) == (200, "reject", "SN1")
-    eventually(lambda: station.ask("/v1/rejects/1.jpg")[0] == 200)
+    eventually(lambda: station.ask("/v1/parts/1/overlay.jpg")[0] == 200)
     assert station.status()["dropped_frames"] == 0  # its own pictures lie within the watched folder
 
     station.process.kill()

@@ -93,14 +93,14 @@ def test_marks_and_counts_outlast_a_reload_and_a_restart(serve, page, good_image
 
     row(page, 3).tap()
     expect(page.get_by_role("button", name="Good part")).to_be_disabled()
-    assert station.ask("/v1/rejects/3/false", b"", authorization=BEARER)[0] == 409
+    assert station.mark(3, "good", authorization=BEARER)[0] == 409
     press(page, "Close")
     row(page, 2).tap()
     expect(page.locator("#viewer")).to_contain_text(HOSTILE)
     assert page.locator("#viewer img").bounding_box()["height"] > 380
 
     def lose_the_answer(route):
-        assert station.ask("/v1/rejects/2/false", b"", authorization=BEARER)[1]["path"].endswith("2.png")
+        assert station.mark(2, "good", authorization=BEARER)[1]["mark"] == "good"
         route.abort()
 
     page.route("**/mark?*", lose_the_answer, times=1)

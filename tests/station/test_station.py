@@ -96,9 +96,9 @@ def test_rejects_stay_under_their_quota_and_names_stay_text_in_the_csv(serve, nc
     station = serve("--quota", 1)
     for number in range(1, 6):
         station.inspect(bad_image, "=1+1")
-        eventually(lambda number=number: station.ask(f"/v1/rejects/{number}.jpg")[0] == 200)
+        assert station.ask(f"/v1/parts/{number}/overlay.jpg")[0] == 200
     assert 0 < sum(path.stat().st_size for path in station.data.glob("rejects/*")) <= 1e6
-    assert station.ask("/v1/rejects/1/false", b"")[0] == 404
+    assert station.mark(1, "good")[0] == 404
     assert {row["source"] for row in recorded(ncedge, station)} == {"'=1+1"}
     assert station.ask("/v1/record.csv")[1].decode() == ncedge("record", station.data)[1]
 
@@ -209,8 +209,8 @@ def test_a_station_does_not_inspect_its_own_pictures_in_the_watched_folder(serve
     station = serve("--source", tmp_path)
     assert station.data.is_relative_to(tmp_path)
     shutil.copy(bad_image, tmp_path / "bad.png")
-    eventually(lambda: station.ask("/v1/rejects/1.jpg")[0] == 200)
-    assert station.ask("/v1/rejects/1/false", b"")[0] == 200
+    eventually(lambda: station.ask("/v1/parts/1/overlay.jpg")[0] == 200)
+    assert station.mark(1, "good")[0] == 200
     shutil.copy(good_image, last := tmp_path / "good.png")
     eventually(lambda: station.ask("/v1/parts")[1][0]["source"] == str(last))
     assert [part["verdict"] for part in station.ask("/v1/parts")[1]] == ["pass", "reject"]

@@ -1,6 +1,6 @@
 """The routes by which an operator says that a reject was a good part, or a real defect."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Body, HTTPException
 from fastapi.responses import Response
@@ -33,10 +33,5 @@ def routes(station: Station) -> APIRouter:
         """Withdraw the opinion and the filed image. Answers with the part."""
         file(number, None)
         return as_json(recorded(station, number).to_dict())
-
-    @router.post("/v1/rejects/{number}/false")
-    def false_reject(number: int) -> dict[str, Any]:
-        """Mark a reject as a good part."""
-        return {"path": file(number, "good")[0]}
 
     return router

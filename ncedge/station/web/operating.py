@@ -45,13 +45,4 @@ def routes(station: Station) -> APIRouter:
             raise HTTPException(409, f"the old bundle keeps running: {describe(error)}") from None
         return describe_product(products, name)
 
-    @router.get("/v1/latest.jpg")
-    def latest(view: str | None = None, number: int | None = None) -> Response:
-        """The latest frame, with its heatmap. With a `number`, only if that part is still the latest."""
-        entry = station.latest
-        shot = entry and number in (None, entry.part.number) and entry.shots.get(view or entry.part.worst.name)
-        if not shot:
-            raise HTTPException(404, "there is no picture")
-        return Response(shot.picture(1000), media_type="image/jpeg", headers={"Cache-Control": "no-store"})
-
     return router

@@ -38,7 +38,6 @@ def routes(station: Station) -> APIRouter:
         return as_json(recorded(station, number).to_dict())
 
     @router.get("/v1/parts/{number}/overlay.jpg")
-    @router.get("/v1/rejects/{number}.jpg")
     def overlay(number: int, view: str | None = None) -> Response:
         """A view's stored heatmap picture; by default of the view that decided."""
         return stored(number, view, overlay=True)
