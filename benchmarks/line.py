@@ -69,7 +69,7 @@ def run(args, folder, stack):
     rng, port, side = random.Random(0), free_port(), [args.good]
     top, stream = EmulatedCamera(folder, args.good), stack.enter_context(ExitStack())
     flowing = stream.enter_context(camera(port, side))
-    cameras = {"top": top.settings, "side": f"http://127.0.0.1:{port}/"}
+    cameras = {"top": top.settings, "side": {"source": f"http://127.0.0.1:{port}/", "delay": 0.05}}
     products = {"part": dict.fromkeys(cameras, str(args.bundle))}
     station = stack.enter_context(closing(Served(folder, cameras=cameras, products=products, quota=50)))
     time.sleep(3)

@@ -9,6 +9,7 @@ import struct
 import subprocess
 import threading
 import time
+from collections import deque
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from http.client import HTTPConnection
@@ -82,15 +83,16 @@ def noisy(pixels, rng, noise=2):
 
 
 @contextmanager
-def filming(picture, take, rate):
-    """Call `take` with the pixels of the file `picture[0]`, at an even rate."""
+def filming(picture, take, rate, delay=0):
+    """Call `take` with the pixels of the file `picture[0]`, at an even rate and `delay` seconds late."""
     stopped, read = threading.Event(), cache(lambda path: cv2.imread(str(path)))
 
     def film():
-        due = time.monotonic()
+        due, on_their_way = time.monotonic(), deque(maxlen=1 + round(delay * rate))
         with suppress(BrokenPipeError):
             while not stopped.wait((due := due + 1 / rate) - time.monotonic()):
-                take(read(picture[0]))
+                on_their_way.append(picture[0])
+                take(read(on_their_way[0]))
 
     (thread := threading.Thread(target=film, daemon=True)).start()
     try:
@@ -101,7 +103,7 @@ def filming(picture, take, rate):
 
 
 @contextmanager
-def camera(port, picture, noise=2, rate=25):
+def camera(port, picture, noise=2, rate=25, delay=0):
     """An MJPEG camera that shows `picture[0]`. While the event that it yields is clear, frames pile up on their way."""
     flowing, rng, viewers = threading.Event(), np.random.default_rng(0), []
 
@@ -128,7 +130,7 @@ def camera(port, picture, noise=2, rate=25):
     with ThreadingHTTPServer(("127.0.0.1", port), Stream) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            with filming(picture, take, rate):
+            with filming(picture, take, rate, delay):
                 yield flowing
         finally:
             server.shutdown()
@@ -138,7 +140,7 @@ def camera(port, picture, noise=2, rate=25):
 
 
 @contextmanager
-def rtsp_camera(port, picture, folder, rate=25):
+def rtsp_camera(port, picture, folder, rate=25, delay=0):
     """H.264 from ffmpeg, through mediamtx, at rtsp://127.0.0.1:PORT/camera. Yields mediamtx's process."""
     others = dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False)
     settings = {"rtspAddress": f"127.0.0.1:{port}", "rtspTransports": ["tcp"], "paths": {"camera": {}}, **others}
@@ -159,7 +161,7 @@ def rtsp_camera(port, picture, folder, rate=25):
         server = start(program("mediamtx"), "mediamtx.yml", cwd=folder, stdout=subprocess.DEVNULL)
         eventually(lambda: socket.create_connection(("127.0.0.1", port))).close()
         encoder = start(ffmpeg, *encoding.split(), stdin=subprocess.PIPE, bufsize=0)
-        with filming(picture, lambda pixels: encoder.stdin.write(noisy(pixels, rng, 12).tobytes()), rate):
+        with filming(picture, lambda pixels: encoder.stdin.write(noisy(pixels, rng, 12).tobytes()), rate, delay):
             yield server
 
 

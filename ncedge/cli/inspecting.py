@@ -104,7 +104,7 @@ def capture(
     if not described:
         raise UsageError(f"{source} names no camera with a source")
     sources = {  # a hardware trigger needs no request: each pulse is a part
-        folder: open_source(camera, stall, triggered=camera.software_triggered, watch="new", skip=output)
+        folder: open_source(camera, stall, triggered=camera.software_triggered, watch="new", skip=output, trusting=True)
         for folder, camera in described.items()
     }
     paced, saved = all(each.live for each in sources.values()), 0
@@ -127,6 +127,27 @@ def _turns(ask: bool, every_s: float) -> Iterator[None]:
         time.sleep(0 if ask else max(0, began + every_s - time.monotonic()))
 
 
+def delay(
+    source: Annotated[str, Argument(metavar="SOURCE", help="A network stream or a GStreamer pipeline.")],
+    stall: Stall = 10.0,
+) -> None:
+    """Measure a stream's delay, by letting its camera film this terminal."""
+    from ncedge.sources.delay import measure_delay
+    from ncedge.sources.opening import open_source
+    from ncedge.sources.settings import STREAM, CameraSettings
+
+    if not STREAM.fullmatch(source):
+        raise UsageError(f"{source} is no network stream or GStreamer pipeline, and other sources need no delay")
+    if not stderr.is_terminal:
+        raise UsageError("the camera has to film this command's terminal, so run it in one")
+    stream = open_source(CameraSettings(source=source), stall, trusting=True)
+    stderr.print("This window will flash for 30 seconds. Hold it still so that it fills the picture, and press Enter.")
+    sys.stdin.readline()
+    with stderr.screen() as screen:
+        seconds = measure_delay(stream, lambda white: screen.update("", style="on #ffffff" if white else "on #000000"))
+    print(f"delay: {seconds:g}")
+
+
 def cameras(json: Json = False) -> None:
     """List the industrial cameras that are connected."""
     require("genicam")
@@ -141,4 +162,4 @@ def cameras(json: Json = False) -> None:
         stderr.print("No industrial camera was found.")
 
 
-COMMANDS = (build, run, capture, cameras)
+COMMANDS = (build, run, capture, delay, cameras)

@@ -24,6 +24,7 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     token: Annotated[str | None, Option(envvar="NCEDGE_TOKEN", help="What clients must present.")] = None,
     source: Annotated[list[str] | None, Option(help="A camera, stream, video or folder to watch.")] = None,
+    delay: Annotated[float, Option(min=0, metavar="S", help="The source's delay, from `ncedge delay`.")] = 0,
     stall: Stall = 3.0,
     data: Annotated[Path, Option(metavar="DIR", help="Where the record and rejects go.")] = _DATA,
     quota: Annotated[float, Option(min=0, metavar="MB", help="Disk space for rejected images.")] = 1000,
@@ -50,13 +51,14 @@ def serve(
     options = {
         name: value
         for name, value in context.params.items()
-        if name not in ("bundles", "source") and getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
+        if name not in ("bundles", "source", "delay")
+        and getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
     }
     if len(source or ()) > 1:
         raise UsageError("--source takes one camera; describe several in a station file (see docs/station-file.md)")
     if not any(map(settings.is_station_file, bundles)):
-        chosen = settings.from_bundles(bundles, source[0] if source else None, **options)
-    elif len(bundles) > 1 or source:
+        chosen = settings.from_bundles(bundles, source[0] if source else None, delay, **options)
+    elif len(bundles) > 1 or source or delay:
         raise UsageError("a station file names its own bundles and cameras, so give it alone")
     else:
         chosen = settings.from_file(bundles[0], **options | ({"data": data.absolute()} if "data" in options else {}))

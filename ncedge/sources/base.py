@@ -53,6 +53,7 @@ class Source:
 
     live = False  # it shows what is before it now, so a frame that nobody is ready for may be dropped
     triggered = False  # its frames are of no use but to answer a trigger
+    undated: str | None = None  # why none of its frames can answer one
 
     def __init__(self, name: str) -> None:
         self.name = name

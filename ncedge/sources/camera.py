@@ -8,10 +8,10 @@ from itertools import count
 import cv2
 import numpy as np
 
-from ncedge.errors import NcedgeError
+from ncedge.errors import NcedgeError, UsageError
 from ncedge.sources.base import UNKNOWN, Feed, Frame
-from ncedge.sources.pace import Pace
-from ncedge.sources.settings import CameraSettings
+from ncedge.sources.pace import DriverClock, Pace
+from ncedge.sources.settings import STREAM, CameraSettings
 from ncedge.sources.video_input import Pictures, read_device, read_stream
 
 _RETRY_S = 0.5
@@ -25,13 +25,23 @@ class Camera(Feed):
 
     live = True
 
-    def __init__(self, settings: CameraSettings, stall_s: float, triggered: bool = False) -> None:
+    def __init__(
+        self, settings: CameraSettings, stall_s: float, triggered: bool = False, trusting: bool = False
+    ) -> None:
         self._settings, self._address, self.triggered = settings, str(settings.source), triggered
         super().__init__(re.sub(r"//[^/ ]*@", "//", self._address), stall_s)  # without a password
         self._numbers, self._last, self._size = count(), np.empty(0), settings.size
         self._trouble = ""
         if " ! " in self._address and not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
             raise NcedgeError("this OpenCV has no GStreamer; use JetPack's or your distribution's build")
+        self._is_stream = bool(STREAM.fullmatch(self._address))
+        if self._is_stream and not (settings.delay or trusting):
+            self.undated = (
+                f"the delay of {self.name} is unknown, so its picture of one part could answer for the next; "
+                "measure it with `ncedge delay`, and give it as `--delay` or as the camera's `delay` in a station file"
+            )
+            if triggered:
+                raise UsageError(self.undated)
 
     def _connect(self) -> Pictures:
         if "://" in self._address and " ! " not in self._address:
@@ -48,19 +58,19 @@ class Camera(Feed):
             self._closed.wait(_RETRY_S)
 
     def _read(self, pictures: Pictures) -> None:
-        pace = Pace()
+        clock = Pace() if self._is_stream else DriverClock()
         for pixels, stamp in pictures:
-            taken = pace.taken(time.monotonic(), stamp) - self._settings.delay
+            taken = clock.taken(time.monotonic(), stamp) - self._settings.delay
             if self._closed.is_set():
                 return
-            if pace.behind_s > self._stall_s:
+            if clock.behind_s > self._stall_s:
                 raise NcedgeError("it has fallen behind")
             self._trouble = self._flaw(pixels) or (
                 "it is not keeping up" if self.triggered and taken == UNKNOWN else ""
             )
             self._last = pixels
             if not self._trouble:
-                self._put(Frame(f"{self.name}#{next(self._numbers)}", pixels, taken=taken))
+                self._put(Frame(f"{self.name}#{next(self._numbers)}", pixels, taken=UNKNOWN if self.undated else taken))
         self._trouble = "the connection has ended"
 
     def _flaw(self, pixels: np.ndarray) -> str | None:

@@ -8,11 +8,11 @@ from typing import Literal
 from ncedge.errors import require
 from ncedge.sources.base import Source
 from ncedge.sources.files import Files, Video
-from ncedge.sources.settings import GENICAM, USB, CameraSettings
+from ncedge.sources.settings import GENICAM, STREAM, USB, CameraSettings
 from ncedge.sources.watched import WatchedFolder
 
 VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".webm"}
-_DEVICE = re.compile(rf"{USB.pattern}|(rtsps?|https?)://.+|.+ ! .+|{GENICAM}.+", re.DOTALL)
+_DEVICE = re.compile(rf"{USB.pattern}|{STREAM.pattern}|{GENICAM}.+", re.DOTALL)
 
 
 def is_device(name: str) -> bool:
@@ -26,6 +26,7 @@ def open_source(
     triggered: bool = False,
     watch: Literal["all", "new"] | None = None,
     skip: Path | None = None,
+    trusting: bool = False,
 ) -> Source:
     """A source by what its name looks like. A file or folder of that name comes first.
 
@@ -33,6 +34,7 @@ def open_source(
         triggered: Frames are wanted only after `request`.
         watch: Keep watching a folder, for all its images or for those that come from now on.
         skip: A folder within a watched one that is not watched.
+        trusting: Take a stream with no `delay` to have none. Never for frames that get a verdict.
     """
     name = str(settings.source)
     path = Path(name)
@@ -44,7 +46,7 @@ def open_source(
             return IndustrialCamera(settings, stall_s, triggered)
         from ncedge.sources.camera import Camera
 
-        return Camera(settings, stall_s, triggered)
+        return Camera(settings, stall_s, triggered, trusting)
     if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file():
         return Video(name)
     return WatchedFolder(path, stall_s, watch == "all", skip, settings.delay) if watch else Files(path)

@@ -1,14 +1,11 @@
-"""How old a stream's frame may be, from the rhythm in which frames arrive. There is no I/O here.
-
-A camera takes frames evenly. A gap in their arrival therefore means that some may be held up on the way, and a
-burst means that those are coming now. A delay that never changes leaves no such trace.
-"""
+"""How old the frame of a camera that runs freely may be. There is no I/O here."""
 
 import math
 from collections import deque
 from itertools import pairwise
 from statistics import median_high
 
+from ncedge.errors import NcedgeError
 from ncedge.sources.base import UNKNOWN
 
 _WINDOW_S, _LEAST_FRAMES = 0.5, 4  # over which a stream must have been even
@@ -18,8 +15,30 @@ _MEMORY, _LEAST_SAMPLES = 40, 2  # windows, from which the usual interval is lea
 _CLOCK_DRIFT = 1e-3  # of a camera's clock against ours; far more than a crystal's
 
 
+class DriverClock:
+    """Dates the frames of one connection to a USB camera. V4L2 stamps each on this machine's monotonic clock."""
+
+    def __init__(self) -> None:
+        self.behind_s = 0.0  # how long the last frame waited to be read
+        self._stamps: deque[float] = deque(maxlen=_LEAST_FRAMES)
+
+    def taken(self, arrived: float, stamp: float | None) -> float:
+        """The earliest time of a frame, or UNKNOWN."""
+        if not stamp or stamp > arrived:
+            raise NcedgeError("its driver does not date its frames; give it as a GStreamer pipeline with a `delay`")
+        self._stamps.append(stamp)
+        self.behind_s = arrived - stamp
+        intervals = [later - earlier for earlier, later in pairwise(self._stamps)]
+        # The stamp tells when the data came. Exposing it, and reading the sensor, may each have taken an interval.
+        return stamp - 2 * max(intervals) if intervals and min(intervals) > 0 else UNKNOWN
+
+
 class Pace:
-    """For one connection."""
+    """Dates the frames of one connection to a stream, by the rhythm in which they arrive.
+
+    A camera takes frames evenly. A gap in their arrival therefore means that some may be held up on the way, and a
+    burst means that those are coming now. A delay that never changes leaves no such trace, and has to be measured.
+    """
 
     def __init__(self) -> None:
         self.behind_s = 0.0  # how much later than at its best the stream is, if its frames are stamped

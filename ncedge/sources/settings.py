@@ -11,6 +11,7 @@ from ncedge.formats.storage import Schema
 GENICAM = "genicam:"
 PIXEL_FORMAT = re.compile(r"(Mono|Bayer(?P<tile>RG|GR|GB|BG))(8|10|12|16)|(?P<order>RGB|BGR)8(Packed)?")
 USB = re.compile(r"\d+|/dev/(video|v4l/).+")
+STREAM = re.compile(r"(rtsps?|https?)://.+|.+ ! .+", re.DOTALL)  # from a network, or through GStreamer
 _OF_ANY = {"source", "delay"}
 _OF_USB = {"size", "rate", "exposure", "gain", "pixel_format"}
 

@@ -9,7 +9,7 @@ import numpy as np
 from ncedge.errors import NcedgeError
 from ncedge.sources.settings import CameraSettings
 
-# Each frame's pixels, with its time in seconds on the camera's own clock if the protocol carries that.
+# Each frame's pixels, with its time in seconds by the camera's or the driver's clock, if it has one.
 Pictures = Generator[tuple[np.ndarray, float | None], None, None]
 
 _V4L2_MANUAL, _V4L2_EXPOSURE_US = 1, 100
@@ -34,7 +34,8 @@ def read_stream(url: str, patience_s: float) -> Pictures:
 
 def read_device(settings: CameraSettings) -> Pictures:
     address = str(settings.source)
-    backend = cv2.CAP_GSTREAMER if " ! " in address else cv2.CAP_ANY
+    usb = " ! " not in address
+    backend = cv2.CAP_V4L2 if usb else cv2.CAP_GSTREAMER  # left to choose, JetPack's OpenCV takes GStreamer for both
     capture = cv2.VideoCapture(int(address) if address.isdecimal() else address, backend)
     try:
         if not capture.isOpened():
@@ -43,7 +44,7 @@ def read_device(settings: CameraSettings) -> Pictures:
             if not capture.set(key, value):
                 raise NcedgeError(f"it does not take this {name}")
         while (read := capture.read())[0]:
-            yield read[1], None
+            yield read[1], capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if usb else None
     finally:
         capture.release()
 

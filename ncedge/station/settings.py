@@ -155,12 +155,13 @@ def from_file(path: Path, **options: Any) -> Settings:
     return _validated(written | options, path)
 
 
-def from_bundles(bundles: Sequence[Path], source: str | None = None, **options: Any) -> Settings:
+def from_bundles(bundles: Sequence[Path], source: str | None = None, delay: float = 0, **options: Any) -> Settings:
     """The short form: one camera at most, and a product for each bundle."""
     products = {path.resolve().name: {ONLY_VIEW: path} for path in bundles}
     if len(products) < len(bundles):
         raise UsageError("bundles are known by their folders' names, so those must differ")
-    return _validated({"cameras": {ONLY_VIEW: source or None}, "products": products, **options}, None)
+    camera = {"source": source or None, "delay": delay}
+    return _validated({"cameras": {ONLY_VIEW: camera}, "products": products, **options}, None)
 
 
 def _validated(settings: dict[str, Any], file: Path | None) -> Settings:

@@ -49,7 +49,8 @@ class Station:
         """Ask for a verdict, unless the value is 0 or the same as before. A `product` is selected first."""
         if value == self._line.value:
             return None
-        refusal = self._change_to(product) if value else None
+        undated = next((source.undated for source in self.sources.values() if source.undated), None)
+        refusal = (self._change_to(product) or undated) if value else None
         with self._lock:
             now = time.monotonic()
             if not (part := self._line.trigger(value, serial or None, self.products.selected, now)):

@@ -10,9 +10,11 @@ import cv2
 import numpy as np
 import pytest
 
+from ncedge import NcedgeError
 from ncedge.sources.base import UNKNOWN
 from ncedge.sources.camera import Camera
-from ncedge.sources.pace import Pace
+from ncedge.sources.delay import delay_of
+from ncedge.sources.pace import DriverClock, Pace
 from ncedge.sources.settings import CameraSettings
 from ncedge.sources.video_input import read_stream
 from tests.peers import camera, eventually, free_port
@@ -106,6 +108,7 @@ def test_a_usb_camera_gets_its_settings_or_is_a_fault(monkeypatch, width, refuse
         isOpened=lambda: True,
         set=lambda key, value: given.update({key: value}) or key != refused,
         read=lambda: (time.sleep(0.02) or True, rng.integers(255, size=(720, width), dtype=np.uint8)),
+        get=lambda _: 1000 * time.monotonic(),
         release=lambda: None,
     )
     monkeypatch.setattr(cv2, "VideoCapture", lambda *_: device)
@@ -114,3 +117,54 @@ def test_a_usb_camera_gets_its_settings_or_is_a_fault(monkeypatch, width, refuse
         eventually(lambda: fault in str(next(frames).fault) if fault else next(frames).image is not None)
     size_and_rate = {cv2.CAP_PROP_FRAME_WIDTH: 1280, cv2.CAP_PROP_FRAME_HEIGHT: 720, cv2.CAP_PROP_FPS: 30}
     assert given == size_and_rate | ({} if refused else {cv2.CAP_PROP_AUTO_EXPOSURE: 1, cv2.CAP_PROP_EXPOSURE: 50})
+
+
+def test_a_usb_frame_is_as_old_as_its_driver_says_however_evenly_it_comes(monkeypatch):
+    """A simulated V4L2 device, whose queue holds each frame for 0.3 s."""
+    opened, stamps, rng = [], [], np.random.default_rng(0)
+    device = SimpleNamespace(
+        isOpened=lambda: True,
+        read=lambda: (time.sleep(0.02) or True, rng.integers(255, size=(9, 9), dtype=np.uint8)),
+        get=lambda key: stamps.append(time.monotonic() - 0.3) or {cv2.CAP_PROP_POS_MSEC: 1000 * stamps[-1]}[key],
+        release=lambda: None,
+    )
+    monkeypatch.setattr(cv2, "VideoCapture", lambda *given: opened.append(given) or device)
+    with closing(iter(Camera(CameraSettings(source="0"), 30, triggered=True))) as frames:
+        frame = next(frames)
+    number = 1 + int(frame.source.rpartition("#")[2])  # the first has no interval to go by
+    assert opened == [(0, cv2.CAP_V4L2)] and UNKNOWN < frame.taken < stamps[number] - 0.039
+
+
+@pytest.mark.parametrize("stamp", [0, 1.8e9], ids=["none", "wall clock"])
+def test_a_driver_that_does_not_date_its_frames_is_a_fault(stamp):
+    with pytest.raises(NcedgeError, match="does not date"):
+        DriverClock().taken(5000, stamp)
+
+
+def filmed(delay, contrast=60, jitter=0.0, adapting=0.0):
+    """A simulated camera before the flashing screen. `adapting` is how far its automatic exposure undoes a flash."""
+    rng, times = np.random.default_rng(0), np.arange(1, 30, 0.04)
+    changes = np.cumsum(rng.uniform(0.6, 1.4, 30))
+    shown = changes + delay + jitter * (np.arange(30) == 9)
+    count = np.searchsorted(shown, times)
+    since = np.where(count, times - shown[count - 1], 9)
+    light = (count % 2 - 0.5) * (1 - adapting * (1 - np.exp(-since / 0.5)))
+    return changes, list(zip(times, 100 + contrast * light + rng.normal(0, 1, len(times)), strict=True))
+
+
+@pytest.mark.parametrize("delay", [0, 0.2, 1, 4])
+@pytest.mark.parametrize("camera", [{}, {"contrast": 20}, {"adapting": 0.8}, {"jitter": 0.45}], ids=str)
+def test_the_measured_delay_covers_the_slowest_flash_and_little_more(delay, camera):
+    longest = delay + camera.get("jitter", 0)
+    assert longest < delay_of(*filmed(delay, **camera)) <= 1.2 * longest + 0.2
+
+
+@pytest.mark.parametrize("camera", [{"delay": 1, "contrast": 0}, {"delay": 14}], ids=str)
+def test_a_camera_that_does_not_show_the_flashes_gets_no_delay(camera):
+    with pytest.raises(NcedgeError, match="did not see the flashes"):
+        delay_of(*filmed(**camera))
+
+
+def test_the_delay_command_needs_a_stream_and_a_terminal(ncedge):
+    assert "need no delay" in ncedge("delay", "0")[2]
+    assert "terminal" in ncedge("delay", f"rtsp://127.0.0.1:{free_port()}/")[2]

@@ -6,9 +6,13 @@ import signal
 import time
 
 import cv2
+import numpy as np
 import pytest
 
 from ncedge.sources.base import Frame
+from ncedge.sources.delay import measure_delay
+from ncedge.sources.opening import open_source
+from ncedge.sources.settings import CameraSettings
 from ncedge.station.parts import Evidence
 from tests.peers import camera, eventually, free_port, rtsp_camera
 
@@ -39,16 +43,44 @@ def swap_while_held(station, picture, bad_image, hold, release):
 @pytest.mark.slow
 def test_an_mjpeg_streams_backlog_does_not_answer(running, good_image, bad_image):
     with camera(port := free_port(), picture := [good_image]) as flowing:
-        station = running(f"http://127.0.0.1:{port}/", stall=20)
+        station = running(f"http://127.0.0.1:{port}/", stall=20, delay=0.05)
         swap_while_held(station, picture, bad_image, flowing.clear, flowing.set)
 
 
 @pytest.mark.slow
 def test_an_rtsp_streams_backlog_does_not_answer(running, good_image, bad_image, tmp_path):
     with rtsp_camera(port := free_port(), picture := [good_image], tmp_path) as server:
-        station = running(f"rtsp://127.0.0.1:{port}/camera", stall=20)
+        station = running(f"rtsp://127.0.0.1:{port}/camera", stall=20, delay=0.05)
         hold, release = (lambda each=each: server.send_signal(each) for each in (signal.SIGSTOP, signal.SIGCONT))
         swap_while_held(station, picture, bad_image, hold, release)
+
+
+def test_a_stream_whose_delay_nobody_measured_answers_no_trigger(ncedge, running, bundle, tmp_path):
+    address = f"rtsp://me:secret@127.0.0.1:{free_port()}/camera"
+    status, _, err = ncedge("serve", bundle, "--source", address, "--modbus", free_port(), "--data", tmp_path / "data")
+    assert status == 2 and "ncedge delay" in " ".join(err.split()) and "secret" not in err
+    station = running(supervised=False)  # without a PLC it starts, and HTTP may trigger it
+    station.sources["camera"] = open_source(CameraSettings(source=address))
+    waiting = station.trigger(1)
+    station.settle()
+    assert verdict_of(waiting) == "error" and "ncedge delay" in waiting.result().part.result["reason"]
+
+
+@pytest.mark.slow
+def test_a_stream_that_is_a_second_late_answers_for_the_right_part_once_it_is_measured(
+    running, good_image, bad_image, tmp_path
+):
+    screens = [tmp_path / "black.png", tmp_path / "white.png"]
+    for level, path in zip((30, 220), screens, strict=True):
+        cv2.imwrite(str(path), np.full((384, 512, 3), level, np.uint8))
+    with camera(port := free_port(), picture := [screens[0]], rate=10, delay=1):
+        stream = open_source(CameraSettings(source=(address := f"http://127.0.0.1:{port}/")), 20, trusting=True)
+        delay = measure_delay(stream, lambda white: picture.__setitem__(0, screens[white]), seconds=12)
+        picture[0] = good_image
+        station, numbers = running(address, stall=20, delay=delay), iter(range(1, 1000))
+        eventually(lambda: verdict_of(station.trigger(next(numbers))) == "pass", 60)
+        picture[0] = bad_image
+        assert delay > 1 and verdict_of(station.trigger(next(numbers))) == "reject"
 
 
 def finish_late(station, inbox, bad_image, finish):

@@ -129,9 +129,8 @@ def test_the_record_is_searched_and_never_cut_short_without_a_word(serve, good_i
 def test_a_plc_gets_one_verdict_per_trigger_and_never_a_pass_from_a_lost_camera(serve, good_image, bad_image):
     plc, port, picture = Plc(), free_port(), [good_image]
     with camera(port, picture):
-        station = serve(
-            "--source", f"http://me:secret@127.0.0.1:{port}/", "--modbus", plc.port, "--stall", 1, "--hold", 60
-        )
+        source = f"http://me:secret@127.0.0.1:{port}/"
+        station = serve("--source", source, "--delay", 0.05, "--modbus", plc.port, "--stall", 1, "--hold", 60)
         first = eventually(
             lambda: (found := plc.cycle(1 + plc.read()["trigger"]))["verdict"] == VERDICTS["pass"] and found
         )
