@@ -9,7 +9,8 @@ import tifffile
 
 from ncedge.errors import ImageError
 from ncedge.formats.storage import write_whole
-from ncedge.imaging.headers import DAMAGED, MAX_PIXELS, TOO_LARGE, format_of, read_header
+from ncedge.imaging.headers import DAMAGED, MAX_PIXELS, TOO_LARGE, Header, format_of, read_header
+from ncedge.imaging.unfinished import UNFILLED, is_unfilled
 
 MAX_FILE_BYTES = 1 << 30
 
@@ -35,15 +36,21 @@ def suffix_of(data: bytes) -> str:
 
 def decode_image(data: bytes) -> np.ndarray:
     """Grey (H, W) or BGR (H, W, 3) pixels, uint8 or uint16, with EXIF rotation applied."""
-    pixels = decode_values(data)
+    header = read_header(data)  # OpenCV tells neither an image's size before decoding it, nor why it fails
+    pixels = _decode(data, header)
     if pixels.dtype not in (np.uint8, np.uint16):
         raise ImageError(f"unsupported format: {pixels.dtype} pixels have no fixed white; use unsigned 8 or 16 bits")
+    if is_unfilled(data, header):
+        raise ImageError(UNFILLED)
     return pixels
 
 
 def decode_values(data: bytes) -> np.ndarray:
-    """As `decode_image`, but of whatever number type the file has."""
-    header = read_header(data)  # OpenCV tells neither an image's size before decoding it, nor why it fails
+    """As `decode_image`, but for a mask, which may be of any number type and end in black."""
+    return _decode(data, read_header(data))
+
+
+def _decode(data: bytes, header: Header) -> np.ndarray:
     if header.planes:
         return _upright(_decode_planes(data, header.page), header.orientation)
     flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_IGNORE_ORIENTATION if header.orientation else 0)

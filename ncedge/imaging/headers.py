@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
 
 from ncedge.errors import ImageError
@@ -37,6 +37,7 @@ _SIGNATURES = {
     "PSD": rb"8BPS",
 }
 _MOST_PREVIEWS = 32
+_NEXT_PPM = re.compile(rb"\s*P[1-6]\s")  # a PPM or PGM file may go on with another after its last pixel
 _COMPRESSIONS = re.compile(r"NONE|LZW|(ADOBE_)?DEFLATE|PACKBITS|O?JPEG|CCITT.*")
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 
@@ -51,6 +52,7 @@ class Header:
     orientation: int | None = None  # the EXIF value, where the decoder cannot be trusted to find it
     planes: bool = False  # 16-bit RGB in separate planes, which OpenCV scrambles
     failure: str = DAMAGED  # what it means if the decoder gives up
+    raster: tuple[int, int, int] | None = None  # of uncompressed pixels: their start, length and row length in bytes
 
 
 def read_header(data: bytes) -> Header:
@@ -87,13 +89,14 @@ def _several() -> ImageError:
 
 def _other_header(data: bytes, kind: str) -> Header:
     image = Image.open(io.BytesIO(data), formats=[kind])
+    raster = _raster(data, image)
     if kind == "JPEG":
         if _holds_second_jpeg(data, image):
             raise _several()
-    elif getattr(image, "n_frames", 1) > 1 or (kind == "PPM" and _holds_second_ppm(data, image)):
+    elif getattr(image, "n_frames", 1) > 1 or (raster and _NEXT_PPM.match(data, raster[0] + raster[1])):
         raise _several()
     if kind != "WEBP":
-        return Header(kind, image.size)
+        return Header(kind, image.size, raster=raster)
     exif = Image.Exif()
     with suppress(SyntaxError, struct.error):  # the picture is of use without it
         exif.load(image.info.get("exif", b""))
@@ -110,13 +113,15 @@ def _holds_second_jpeg(data: bytes, first: Image.Image) -> bool:
     return False
 
 
-def _holds_second_ppm(data: bytes, first: Image.Image) -> bool:
-    """A binary PPM or PGM file may go on with another after its last pixel."""
-    samples, start = first.width * first.height * len(first.getbands()), first.tile[0][2]  # type: ignore[attr-defined]
-    if not data.startswith((b"P5", b"P6")):
-        return False
-    end = start + samples * (2 if int(data[:start].split()[-1]) > 255 else 1)
-    return bool(re.match(rb"\s*P[1-6]\s", data[end : end + 16]))
+def _raster(data: bytes, image: ImageFile.ImageFile) -> tuple[int, int, int] | None:
+    if image.format == "BMP" and image.tile[0][0] == "raw":
+        row = image.tile[0][3][1]  # type: ignore[index]
+    elif data.startswith((b"P5", b"P6")):
+        deep = int(data[: image.tile[0][2]].split()[-1]) > 255
+        row = image.width * len(image.getbands()) * (1 + deep)
+    else:
+        return None
+    return image.tile[0][2], int(row) * image.height, int(row)
 
 
 def _tiff_header(data: bytes) -> Header:
@@ -135,10 +140,12 @@ def _tiff_header(data: bytes) -> Header:
     if misread := "a picture nested under its thumbnail" if page in nested else _misread(page):
         raise ImageError(_unsupported(misread))
     rare = _rare(page)
-    size = (page.imagewidth, page.imagelength)
+    size, raster = (page.imagewidth, page.imagelength), None
+    if page.is_contiguous:
+        raster = page.dataoffsets[0], sum(page.databytecounts), page.nbytes // (page.imagelength * page.shaped[0])
     if _has_deep_planes(page):
-        return Header("TIFF", size, pages.index(page), orientation, planes=True)
-    return Header("TIFF", size, pages.index(page), failure=_unsupported(rare) if rare else DAMAGED)
+        return Header("TIFF", size, pages.index(page), orientation, planes=True, raster=raster)
+    return Header("TIFF", size, pages.index(page), failure=_unsupported(rare) if rare else DAMAGED, raster=raster)
 
 
 def _has_deep_planes(page: TiffPage) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ncedge.datasets.folders import is_image_name, is_system_folder
+from ncedge.sources.base import UNKNOWN
 
 _REMEMBERED = 1000  # files that are not, or not yet, images to read
 
@@ -19,6 +20,8 @@ class Arrival:
     changed: float = 0.0  # when it last was
     writing: bool = False  # as far as is known, its writer has not finished
     written_here: bool = False  # rather than moved in, perhaps long after it was made
+    in_place: bool = False  # it is written over an earlier file
+    suspected: bool = False  # nobody told of a change, so it may be the same as before
     flaw: str | None = None  # why it cannot be used as it is
 
 
@@ -68,6 +71,11 @@ class Arrivals:
     def note(self, path: Path, since: float) -> Arrival:
         """A file has changed. It keeps the time at which it first did."""
         return self.place(path, self.images.get(path) or self._others.get(path) or Arrival(since))
+
+    def suspect(self, path: Path) -> None:
+        """A file may have changed with no notice, as through a memory map. Nothing tells when."""
+        if path not in self.images:
+            self.place(path, Arrival(UNKNOWN, in_place=True, suspected=True))
 
     def place(self, path: Path, arrival: Arrival) -> Arrival:
         arrival.changed, arrival.flaw = time.monotonic(), None

@@ -8,6 +8,7 @@ import cv2
 
 from ncedge.datasets.folders import find_images
 from ncedge.sources.base import Frame, Source
+from ncedge.sources.writers import is_being_written
 
 
 class Files(Source):
@@ -16,7 +17,9 @@ class Files(Source):
         self.paths = find_images([path])
 
     def __iter__(self) -> Iterator[Frame]:
-        return (Frame(str(path), path) for path in self.paths)
+        for path in self.paths:
+            unfinished = is_being_written(path)
+            yield Frame(str(path), fault="the file is still being written") if unfinished else Frame(str(path), path)
 
 
 class Video(Source):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from inotify_simple import Event, INotify, flags
 
-from ncedge.datasets.folders import is_system_folder
+from ncedge.datasets.folders import is_image_name, is_system_folder
 from ncedge.sources.arrivals import Arrival, Arrivals, walk
 from ncedge.sources.base import UNKNOWN
 
@@ -79,12 +79,17 @@ class LocalArrivals(Arrivals):
         elif event.mask & flags.CLOSE_WRITE:
             if path in self.images or path in self._others:
                 self.note(path, since).writing = False
+            elif is_image_name(path):
+                self.suspect(path)
         else:
             unread = self.images.get(path)
             self.overwritten += bool(unread and unread.written_here and not unread.writing)
+            if event.mask & flags.MODIFY and not unread and path not in self._others:
+                self.place(path, Arrival(since, in_place=True))
             arrival = self.note(path, since)
             if event.mask & flags.MODIFY:
                 arrival.writing = arrival.written_here = True
+                arrival.suspected = False
 
     def _note_folder(self, folder: Path, event: Event, since: float) -> None:
         assert self._notices

@@ -2,32 +2,16 @@
 
 import errno
 import os
-import re
-import sys
 import threading
 import time
 from pathlib import Path
 
 from ncedge.sources.arrivals import Arrivals, walk
+from ncedge.sources.contents import version
+from ncedge.sources.writers import needs_listing
 
 _POLL_S = 0.1
-_REMOTE = re.compile(r"nfs.*|cifs|smb.*|9p|drvfs|virtiofs|vboxsf|ceph|afs|lustre|fuse\..*|fuse|fakeowner")
 _UNCOMPRESSED = {".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".pnm"}
-
-
-def needs_listing(folder: Path) -> bool:
-    if sys.platform != "linux":
-        return True
-    device = folder.stat().st_dev
-    mounts = (line.partition(" - ") for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines())
-    kinds = [
-        rest.split()[0] for about, _, rest in mounts if about.split()[2] == f"{os.major(device)}:{os.minor(device)}"
-    ]
-    return any(map(_REMOTE.fullmatch, kinds))
-
-
-def _version(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class SharedArrivals(Arrivals):
@@ -57,7 +41,7 @@ class SharedArrivals(Arrivals):
 
     def look(self, path: Path | None = None) -> None:
         if path:
-            if path.exists() and _version(path.stat()) != _version(self._files[str(path)]):
+            if path.exists() and version(path.stat()) != version(self._files[str(path)]):
                 self.note(path, self._looked).writing = True
             return
         began = time.monotonic()
@@ -67,13 +51,13 @@ class SharedArrivals(Arrivals):
             arrival.writing = False
         for name, status in files.items():
             former = self._files.get(name)
-            if former and _version(former) == _version(status):
+            if former and version(former) == version(status):
                 continue
             # Coming into a folder changes that folder's time, so an old file is told without this machine's clock.
             since = min(self._looked, time.monotonic() - (server_time - status.st_mtime))
             moved = renamed.get(status.st_ino)
             arrival = self.place(Path(name), moved) if moved else self.note(Path(name), since)
             arrival.writing = True
-            if former and _version(former)[:2] == _version(status)[:2] and Path(name).suffix.lower() in _UNCOMPRESSED:
+            if former and version(former)[:2] == version(status)[:2] and Path(name).suffix.lower() in _UNCOMPRESSED:
                 arrival.flaw = "it was rewritten in place, so it may hold an earlier image; give each a new name"
         self._files, self._looked = files, began

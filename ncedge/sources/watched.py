@@ -1,7 +1,8 @@
 """A folder into which a camera writes its files."""
 
+import heapq
 import time
-from contextlib import closing
+from contextlib import suppress
 from pathlib import Path
 
 from ncedge.datasets.folders import is_image_name
@@ -9,9 +10,13 @@ from ncedge.errors import ImageError, NcedgeError, describe
 from ncedge.imaging.decoding import decode_image, read_bytes
 from ncedge.sources.arrivals import Arrival, Arrivals
 from ncedge.sources.base import UNKNOWN, Feed, Frame
-from ncedge.sources.shared_folder import SharedArrivals, needs_listing
+from ncedge.sources.contents import POLLED, Content, Contents
+from ncedge.sources.shared_folder import SharedArrivals
+from ncedge.sources.writers import is_being_written, needs_listing
 
 _RETRY_S = 0.5
+_POLL_S = 0.25  # between looks for what Linux does not tell of
+_WRITER_S = 0.001  # a file is still open for a moment after the notice that it was closed
 
 
 class WatchedFolder(Feed):
@@ -25,8 +30,9 @@ class WatchedFolder(Feed):
             raise NcedgeError(f"{folder}: no such folder")
         if skip and folder.resolve().is_relative_to(skip.resolve()):
             raise NcedgeError(f"{folder} cannot be watched, because {skip} is where its images are written")
-        self._arrivals, self._delay_s = _arrivals_in(folder, skip), delay_s
-        self._looked = time.monotonic()
+        self._folder, self._skip, self._include_existing, self._delay_s = folder, skip, include_existing, delay_s
+        self._arrivals, self._contents = _arrivals_in(folder, skip), Contents()
+        self._looked = self._polled = time.monotonic()
         self._trouble: str | None = None
         self._newest = 0.0  # the last change to an image that was dealt with, by the folder's clock
         self._existing = self._start(include_existing)
@@ -42,6 +48,9 @@ class WatchedFolder(Feed):
             for name in sorted(unseen, key=lambda name: (files[name].st_mtime_ns, name)):
                 self._arrivals.note(Path(name), UNKNOWN)
         self._newest = max(changes.values(), default=self._newest)
+        for name in reversed(heapq.nlargest(POLLED, changes.keys() - set(unseen), key=changes.__getitem__)):
+            with suppress(ImageError):
+                self._contents.note(Path(name), Content.of(files[name], read_bytes(Path(name))))
         return list(changes.values())
 
     def passed_over_since(self, moment: float) -> int:
@@ -51,22 +60,43 @@ class WatchedFolder(Feed):
         self._arrivals.hurry()
 
     def _produce(self) -> None:
-        with closing(self._arrivals):
+        try:
             while not self._closed.is_set():
                 try:
-                    if self._trouble:
-                        self._start(read_unseen=True)
-                        self._trouble = None
-                        self._put(Frame(self.name))
-                    self._arrivals.look()
-                    self._looked = time.monotonic()
-                    self._hand_on()
-                    self._arrivals.wait()
+                    self._turn()
                 except OSError as error:
                     former, self._trouble = self._trouble, describe(error)
                     if not former:
                         self._put(self._outage(self._trouble))
                     self._closed.wait(_RETRY_S)
+        finally:
+            self._arrivals.close()
+
+    def _turn(self) -> None:
+        if self._trouble or time.monotonic() - self._polled > _POLL_S:
+            self._poll()
+        if self._trouble:
+            self._start(read_unseen=True)
+            self._trouble = None
+            self._put(Frame(self.name))
+        self._arrivals.look()
+        self._looked = time.monotonic()
+        self._hand_on()
+        self._arrivals.wait()
+
+    def _poll(self) -> None:
+        """Linux tells neither of a share that is mounted here, nor of writes through a memory map."""
+        self._polled = time.monotonic()
+        if isinstance(self._arrivals, SharedArrivals):
+            return
+        if needs_listing(self._folder):
+            self._arrivals.close()
+            self._arrivals = SharedArrivals(self._folder, self._skip)
+            self._start(self._include_existing)
+            return
+        with self._arrivals.lock:
+            for path in self._contents.poll():
+                self._arrivals.suspect(path)
 
     def _hand_on(self) -> None:
         arrivals = self._arrivals
@@ -90,6 +120,9 @@ class WatchedFolder(Feed):
         """None unless the file was whole, and did not change while it was read."""
         arrivals, changed = self._arrivals, arrival.changed
         try:
+            if is_being_written(path):
+                self._closed.wait(_WRITER_S)
+                return None
             taken, status = arrivals.taken(path, arrival) - self._delay_s, path.stat()
             data, flaw = read_bytes(path), None
         except (ImageError, OSError) as error:
@@ -103,12 +136,18 @@ class WatchedFolder(Feed):
                 return None
             arrivals.forget(path)  # a change from now on is the next image
         try:
+            content, earlier = Content.of(status, data), self._contents.get(path)
+            if earlier and arrival.suspected and content.checksum == earlier.checksum:
+                return None
+            if earlier and arrival.in_place and content.still_shows(earlier):
+                raise ImageError("the file is unfinished: it still holds some or all of the image before it")
             pixels = decode_image(data)
         except ImageError as error:
             with arrivals.lock:  # or it is the rest of this one
                 again = arrivals.images.setdefault(path, arrival)
-                again.since, arrival.flaw = arrival.since, str(error)
+                again.since, again.in_place, arrival.flaw = arrival.since, arrival.in_place, str(error)
             return None
+        self._contents.note(path, content)
         self._newest = max(self._newest, status.st_ctime)
         return Frame(str(path), pixels, taken=taken, file=data)
 

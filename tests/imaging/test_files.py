@@ -165,3 +165,36 @@ def test_previews_and_bins_are_passed_over_and_unsupported_images_are_named(tmp_
     assert set(images_in(tmp_path)) == {tmp_path / name for name in kept}
     assert images_in(tmp_path / "#recycle") == [tmp_path / "#recycle/1.png"]
     assert "phone.HEIC" in caplog.text
+
+
+RAW = {
+    "bmp": saved("bmp", RGB),
+    "padded grey bmp": saved("bmp", RGB[:, :125, 0]),
+    "12-bit pgm": saved("ppm", RGB[..., 0].astype(np.uint16) * 16),
+    "tiff": tiff((RGB, {})),
+    "planes": tiff((DEEP.transpose(2, 0, 1), PLANES)),
+}
+
+
+@pytest.mark.parametrize("name", RAW)
+@pytest.mark.parametrize("missing", [300, 10 * 384, 9000])
+def test_an_uncompressed_file_that_has_its_length_but_not_its_end_is_unfinished(name, missing):
+    assert decode_image(RAW[name]).any()
+    with pytest.raises(ImageError, match="unfinished"):
+        decode_image(RAW[name][:-missing] + bytes(missing))
+
+
+BLACK = {
+    "clipped background": cv2.subtract(PART, np.full_like(PART, 60)),
+    "noise around black": cv2.subtract(PART, np.full_like(PART, 46)),
+    "bars": np.pad(PART, ((10, 11), (0, 0), (0, 0))),
+    "dark line": np.pad(PART, ((0, 1), (0, 0), (0, 0))),
+    "turned": np.array(Image.fromarray(PART).rotate(5, expand=True)),
+    "fading": (PART * np.linspace(1, -0.1, 96).clip(0)[:, None, None] ** 2).astype(np.uint8),
+}
+
+
+@pytest.mark.parametrize("name", BLACK)
+def test_a_picture_that_really_ends_in_black_is_read(name):
+    for kind, options in {"bmp": {}, "ppm": {}, "tiff": {}, "webp": {"lossless": True}}.items():
+        assert np.array_equal(decode_image(saved(kind, BLACK[name], **options))[..., ::-1], BLACK[name])

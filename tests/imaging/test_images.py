@@ -95,14 +95,14 @@ def test_odd_names_are_read_and_clutter_is_passed_over(inspector, good_image, tm
     assert {inspector.inspect(path).score for path in found} == {inspector.inspect(good_image).score}
 
 
-@pytest.mark.parametrize(("kind", "options"), [*FORMATS, ("jpeg", {}), ("jpeg", {"progressive": True})])
-@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.97])
+@pytest.mark.parametrize(
+    ("kind", "options"), [*FORMATS, ("jpeg", {}), ("jpeg", {"progressive": True}), ("webp", {"quality": 99})]
+)
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.97, 0.99])
 @pytest.mark.parametrize("preallocated", [False, True])
 def test_a_half_written_file_never_passes(inspector, good_image, kind, options, kept, preallocated):
     data = saved(Image.open(good_image), kind, **options)
     cut = data[: int(kept * len(data))]
-    if preallocated and (kind in ("bmp", "ppm", "webp") or (kind, options) == ("tiff", {})):
-        return  # with no end marker or checksum, the zeros are simply a picture
     result = inspector.inspect(cut.ljust(len(data), b"\0") if preallocated else cut)
     assert (result.verdict, result.score) == ("error", None)
 

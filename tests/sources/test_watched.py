@@ -1,5 +1,6 @@
 """Watched folders, both on a local disk and listed as a network share is."""
 
+import mmap
 import os
 import shutil
 import time
@@ -10,8 +11,12 @@ from queue import SimpleQueue
 import cv2
 import pytest
 
-from ncedge.sources import shared_folder, watched
+from ncedge.imaging.decoding import encode_image
+from ncedge.sources import shared_folder, watched, writers
+from ncedge.sources.base import UNKNOWN
+from ncedge.sources.files import Files
 from ncedge.sources.watched import WatchedFolder
+from tests.drawn import draw_part
 from tests.peers import eventually
 
 
@@ -162,3 +167,93 @@ def test_previews_and_bins_are_not_frames(either, watch, inbox, good_image):
         if name.endswith(("a.png", "b.png")):
             assert frames.get(timeout=30).source == str(inbox / name)
     assert frames.empty()
+
+
+def write_at(path, start, data):
+    """As a server does that opens the file anew for each block."""
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(data)
+
+
+def settled(source, path):
+    """Returns once the file has been read and found wanting."""
+    eventually(lambda: (arrival := source._arrivals.images.get(path)) and arrival.flaw)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "earlier"),
+    [(".bmp", None), (".pgm", None), (".bmp", "read"), (".bmp", "there"), (".tif", "read"), (".jpg", "read")],
+)
+def test_a_file_that_is_filled_block_by_block_is_read_once_and_whole(watch, inbox, suffix, earlier):
+    options = {".tif": [cv2.IMWRITE_TIFF_COMPRESSION, 1], ".jpg": [cv2.IMWRITE_JPEG_QUALITY, 100]}.get(suffix, [])
+    pictures = [cv2.resize(draw_part(seed), (512, 384))[..., 0] for seed in range(2)]
+    old, new = sorted((cv2.imencode(suffix, each, options)[1].tobytes() for each in pictures), key=len)
+    path, cuts = inbox / f"part{suffix}", [len(new) // 2, len(new) * (97 if suffix == ".jpg" else 99) // 100]
+    if earlier == "there":
+        path.write_bytes(old)
+    source, frames = watch()
+    if earlier == "read":
+        path.write_bytes(old)
+        assert frames.get(timeout=30).data() == old
+    elif not earlier:
+        path.write_bytes(bytes(len(new)))
+    for cut in cuts:
+        write_at(path, 0, new[:cut])
+        source._arrivals.hurry()
+        settled(source, path)
+    moment = trigger(source)
+    write_at(path, cuts[-1], new[cuts[-1] :])
+    assert (frame := frames.get(timeout=30)).data() == new and frame.taken < moment
+
+
+def test_a_file_that_comes_while_its_writer_has_it_open_waits_for_the_writer(watch, inbox, tmp_path):
+    (tmp_path / "a.bmp").write_bytes(encode_image(draw_part(0), ".bmp"))
+    (source, frames), new = watch(), encode_image(draw_part(1), ".bmp")
+    with (tmp_path / "a.bmp").open("r+b", buffering=0) as file:
+        file.write(new[:9000])
+        assert [frame.fault for frame in Files(tmp_path / "a.bmp")] == ["the file is still being written"]
+        (tmp_path / "a.bmp").rename(inbox / "a.bmp")
+        moment = trigger(source)
+        eventually(lambda: source._looked > moment + 0.05)
+        file.write(new[9000:])
+    assert frames.get(timeout=30).data() == new
+
+
+@pytest.mark.parametrize("stays_open", [False, True])
+def test_a_file_that_is_rewritten_through_a_memory_map_is_inspected_or_a_fault(watch, inbox, stays_open):
+    (path := inbox / "a.bmp").write_bytes(encode_image(draw_part(0), ".bmp"))
+    os.utime(path, (time.time() - 1,) * 2)
+    new = encode_image(draw_part(1), ".bmp")
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        _, frames = watch(stall_s=0.3 if stays_open else 30)
+        mapped[:] = new
+        assert not stays_open or "never finished" in frames.get(timeout=30).fault
+    assert (frame := frames.get(timeout=30)).data() == new and frame.taken == UNKNOWN
+
+
+def test_a_file_that_is_only_touched_is_not_inspected_again(watch, inbox, good_image):
+    source, frames = watch()
+    shutil.copy(good_image, inbox / "a.png")
+    frames.get(timeout=30)
+    write_at(inbox / "a.png", 0, b"")
+    os.utime(inbox / "a.png", (1e9, 1e9))
+    eventually(lambda: source._contents[inbox / "a.png"].version[2] == 10**18)
+    shutil.copy(good_image, inbox / "b.png")
+    assert frames.get(timeout=30).source.endswith("b.png")
+
+
+def test_a_share_that_is_mounted_after_the_start_is_listed(watch, inbox, good_image, tmp_path, monkeypatch):
+    """A simulated mount: the table names one within the folder, and Linux tells of no change."""
+    monkeypatch.setattr(writers, "_MOUNTS", table := tmp_path / "mountinfo")
+    monkeypatch.setattr("inotify_simple.INotify.read", lambda *_, **__: time.sleep(0.01) or [])
+    table.write_text(f"1 0 0:0 / {tmp_path}/inbox2 rw - cifs //nas/other rw\n")
+    source, frames = watch()
+    (inbox / "line 1").mkdir()
+    shutil.copy(good_image, inbox / "line 1/old.png")
+    assert not isinstance(source._arrivals, shared_folder.SharedArrivals)
+    table.write_text(f"1 0 0:0 / {inbox}/line\\0401 rw - cifs //nas/line rw\n")
+    eventually(lambda: hasattr(source._arrivals, "_files"))
+    moment = trigger(source)
+    shutil.copy(good_image, inbox / "line 1/new.png")
+    assert (frame := frames.get(timeout=30)).source.endswith("new.png") and frame.taken >= moment
