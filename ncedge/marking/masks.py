@@ -1,5 +1,6 @@
 """The ignored areas as a mask. The file also holds their outlines, so that they can be edited again."""
 
+import base64
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,10 +14,11 @@ from PIL.PngImagePlugin import PngInfo
 from pydantic import Field, TypeAdapter, ValidationError
 
 from ncedge.datasets.masks import read_mask
+from ncedge.errors import UsageError
 from ncedge.formats.products import Box, Offset
 from ncedge.formats.storage import Schema
 
-_OUTLINES = "ncedge.areas"  # the key of a PNG text chunk
+_OUTLINES, _COVERED = "ncedge.areas", "ncedge.covered"  # keys of PNG text chunks: the areas, and the paint under them
 
 
 class Rectangle(Schema):
@@ -42,7 +44,21 @@ class Mask:
         pixels = cv2.resize(read_mask(path).astype(np.float32), shape[::-1], interpolation=cv2.INTER_AREA) > 0
         areas = outlines_in(path)
         drawn = _fill(areas, shape)
-        return cls((), pixels) if (drawn & ~pixels).any() else cls(areas, pixels & ~drawn)
+        if (drawn & ~pixels).any():
+            return cls((), pixels)
+        covered = np.frombuffer(base64.b64decode(_text_in(path, _COVERED)), np.uint8)
+        pixels[drawn] = np.unpackbits(covered, count=drawn.sum()) if covered.size else False
+        return cls(areas, pixels)
+
+    def redrawn(self, areas: tuple[Area, ...], keep_painted: bool) -> "Mask":
+        height, width = self.painted.shape
+        if keep_painted and not self.painted.any():
+            raise UsageError("an earlier save took the painted mask out; remove it here, or name it under `ignore`")
+        for area in areas:
+            corner = np.add(area.box[:2], area.box[2:]) if isinstance(area, Rectangle) else np.max(area.points, 0)
+            if (corner > (width, height)).any():
+                raise UsageError(f"an ignored area reaches outside the images, which are {width}×{height}")
+        return Mask(areas, self.painted & keep_painted)
 
     def pixels(self) -> np.ndarray:
         return self.painted | _fill(self.areas, self.painted.shape)
@@ -50,6 +66,8 @@ class Mask:
     def png(self) -> bytes:
         file, text = io.BytesIO(), PngInfo()
         text.add_text(_OUTLINES, _AREAS.dump_json(self.areas).decode())
+        covered = np.packbits(self.painted[_fill(self.areas, self.painted.shape)])
+        text.add_text(_COVERED, base64.b64encode(np.trim_zeros(covered, "b").tobytes()).decode())
         Image.fromarray(255 * self.pixels().astype(np.uint8)).save(file, "PNG", pnginfo=text)
         return file.getvalue()
 
@@ -57,10 +75,17 @@ class Mask:
 def outlines_in(path: Path) -> tuple[Area, ...]:
     """Empty for a mask that `mark` did not draw."""
     try:
-        with Image.open(path) as image:
-            return _AREAS.validate_json(image.info.get(_OUTLINES, "[]"))
-    except (UnidentifiedImageError, ValidationError):
+        return _AREAS.validate_json(_text_in(path, _OUTLINES))
+    except ValidationError:
         return ()
+
+
+def _text_in(path: Path, key: str) -> str:
+    try:
+        with Image.open(path) as image:
+            return image.info.get(key, "")
+    except UnidentifiedImageError:
+        return ""
 
 
 def _fill(areas: Iterable[Area], shape: tuple[int, ...]) -> np.ndarray:

@@ -16,6 +16,7 @@ import numpy as np
 
 from ncedge.display import SCRIPTS
 from ncedge.errors import NcedgeError, describe
+from ncedge.formats.storage import Schema, json_digest
 from ncedge.formats.validation import checked
 from ncedge.imaging.decoding import check_pixels, encode_image, read_image
 from ncedge.marking.settings_file import Drawing, SettingsFile
@@ -31,11 +32,17 @@ _POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none
 _PAINT = (60, 60, 240, 110)  # BGRA, like the areas that the page draws
 
 
+class _Save(Schema):
+    revision: str  # of the drawing that the page last read or saved
+    changes: Drawing
+
+
 class MarkingServer(ThreadingHTTPServer):
     def __init__(self, images: Sequence[Path], output: Path, port: int) -> None:
         survey = Survey(images)
-        self._file, self._bit_depth = SettingsFile(output, survey.shape), survey.bit_depth
+        self._file, self._bit_depth = SettingsFile(output, survey), survey.bit_depth
         self._images = list(dict.fromkeys(os.path.normpath(path.parent.resolve() / path.name) for path in images))
+        self._job = json_digest([str(output.resolve()), self._images, survey.shape])  # the port may serve another later
         self._saving = threading.Lock()
         self._state()  # a file that cannot be edited fails here, before anything is drawn
         try:
@@ -44,11 +51,12 @@ class MarkingServer(ThreadingHTTPServer):
             raise NcedgeError(f"cannot listen on port {port}: {describe(error)}") from None
         self.url = f"http://127.0.0.1:{self.server_port}/"
 
-    def get(self, route: str) -> Answer:
+    def get(self, route: str, job: str) -> Answer:
         if asset := _PAGE.get("/index.html" if route == "/" else route):
             return _TYPES[asset.suffix], asset.read_bytes()
         if route == "/drawing":
             return _json(self._state())
+        self._check_job(job)
         if route == "/painted.png":
             return "image/png", encode_image(self._file.mask().painted[..., None] * np.array(_PAINT, np.uint8), ".png")
         index = route.removeprefix("/images/")
@@ -56,16 +64,27 @@ class MarkingServer(ThreadingHTTPServer):
             raise NcedgeError("there is no such page")
         return "image/png", self._picture(Path(self._images[int(index)]))
 
-    def save(self, changes: Any) -> Answer:
+    def save(self, body: Any, job: str) -> Answer:
+        self._check_job(job)
+        request = checked(_Save, body)
         with self._saving:
-            self._file.save(checked(Drawing, changes))
+            if request.revision != self._file.revision():
+                raise NcedgeError("another tab or an editor has changed the drawing. Reload this page to see it.")
+            self._file.save(request.changes)
+            revision = self._file.revision()
         log.info("Saved. Train with --config %s", self._file.path)
-        return _json({})
+        return _json({"revision": revision})
+
+    def _check_job(self, job: str) -> None:
+        if job != self._job:
+            raise NcedgeError("ncedge mark was started again with other images or another file. Reload this page.")
 
     def _state(self) -> dict[str, Any]:
-        drawing = self._file.drawing()
-        self._images += {each.image for each in drawing.concepts if each.image}.difference(self._images)
+        revision, drawing = self._file.revision(), self._file.drawing()
+        self._images += sorted({each.image for each in drawing.concepts if each.image}.difference(self._images))
         return {
+            "job": self._job,
+            "revision": revision,
             "file": str(self._file.path),
             "images": self._images,
             "frame": self._file.shape[::-1],
@@ -88,10 +107,14 @@ class _Handler(BaseHTTPRequestHandler):
     server: MarkingServer
 
     def do_GET(self) -> None:
-        self._answer(lambda: self.server.get(urlsplit(self.path).path))
+        address = urlsplit(self.path)
+        self._answer(lambda: self.server.get(address.path, job=address.query))
 
     def do_PATCH(self) -> None:
-        self._answer(lambda: self.server.save(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+        self._answer(lambda: self.server.save(self._body(), job=urlsplit(self.path).query))
+
+    def _body(self) -> Any:
+        return json.loads(self.rfile.read(int(self.headers["Content-Length"])))
 
     def _answer(self, work: Callable[[], Answer]) -> None:
         if not self._is_own_page():

@@ -12,14 +12,15 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
 from ncedge.branches.counting.settings import Concept, CountSettings
-from ncedge.errors import UsageError
 from ncedge.formats.products import Box
-from ncedge.formats.storage import Schema, write_whole
+from ncedge.formats.storage import Schema, json_digest, write_whole
 from ncedge.formats.validation import checked
 from ncedge.formats.yaml_files import check_case, read_text, read_yaml
 from ncedge.marking.masks import Area, Mask, outlines_in
+from ncedge.marking.trial import try_settings
 from ncedge.models.settings import Location
 from ncedge.training.config_files import PRESETS
+from ncedge.training.survey import Survey
 
 
 class Ignored(Schema):
@@ -57,9 +58,13 @@ class _Stored(BaseModel):
 class SettingsFile:
     """Each call reads the file anew, so that what an editor changed meanwhile is kept."""
 
-    def __init__(self, path: Path, shape: tuple[int, ...]) -> None:
-        """`shape` is the images' (height, width), which the mask takes."""
-        self.path, self.shape, self._folder = path, shape, path.parent.resolve()
+    def __init__(self, path: Path, survey: Survey) -> None:
+        self.path, self._survey, self._folder = path, survey, path.parent.resolve()
+        self.shape = survey.shape  # the images' (height, width), which the mask takes
+
+    def revision(self) -> str:
+        """Changes whenever the drawing does."""
+        return json_digest(self.drawing().model_dump())
 
     def drawing(self) -> Drawing:
         stored, mask = self._stored(), self.mask()
@@ -79,7 +84,7 @@ class SettingsFile:
         return Mask.read(self._folder / name, self.shape) if name else Mask((), np.zeros(self.shape, bool))
 
     def save(self, changes: Drawing) -> None:
-        """Write the fields that `changes` was given. The file's other keys and its comments stay."""
+        """Write the fields that `changes` was given, if training takes them. Other keys and comments stay."""
         given, stored, yaml = changes.model_fields_set, self._stored(), YAML()
         yaml.preserve_quotes, yaml.width = True, 4096
         text = read_text(self.path) if self.path.exists() else ""
@@ -95,12 +100,17 @@ class SettingsFile:
         if "smallest_defect" in given:
             width = changes.smallest_defect
             values["smallest_defect"] = int(width) if width and width.is_integer() else width
+        mask = self.mask()
         if "ignored" in given:
-            values["ignore"] = self._write_mask(changes.ignored, stored.ignore)
+            mask = mask.redrawn(changes.ignored.areas, changes.ignored.painted)
+            values["ignore"] = self._mask_name(stored.ignore) if mask.pixels().any() else None
         # A key that is no longer used becomes null: deleting it would take the comments below it along.
         settings.update({key: value for key, value in values.items() if value or key in settings})
         if settings:
             yaml.dump(settings, output)
+        try_settings(output.getvalue(), self.path, mask.pixels(), self._survey)
+        if values.get("ignore"):
+            write_whole(self._folder / values["ignore"], mask.png())
         write_whole(self.path.resolve(), output.getvalue())
 
     def _stored(self) -> _Stored:
@@ -129,21 +139,14 @@ class SettingsFile:
     def _relative(self, image: str) -> str:
         return Path(os.path.relpath(image, self._folder)).as_posix()
 
-    def _write_mask(self, ignored: Ignored, former: str | None) -> str | None:
-        """Returns the mask's name. A mask that `mark` did not draw for this file is never replaced."""
-        mask = Mask(ignored.areas, self.mask().painted & ignored.painted)
-        if not mask.pixels().any():
-            return None
-        if mask.pixels().all():
-            raise UsageError("the ignored areas cover the whole image")
+    def _mask_name(self, former: str | None) -> str:
+        """A mask that `mark` did not draw for this file is never replaced."""
         suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-        name = next(
+        return next(
             name
             for name in (f"{self.path.stem}.ignore{suffix}.png" for suffix in suffixes)
             if not (self._folder / name).exists() or (name == former and outlines_in(self._folder / name))
         )
-        write_whole(self._folder / name, mask.png())
-        return name
 
 
 def _on_one_line(box: Box) -> CommentedSeq:

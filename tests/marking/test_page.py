@@ -5,6 +5,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from PIL import Image
 
 from ncedge.datasets.masks import read_mask
 from ncedge.imaging.decoding import read_image
+from ncedge.marking.server import MarkingServer
 from ncedge.training.config_files import load_config
 from tests.peers import HOSTILE, IN_A_TERMINAL, free_port
 
@@ -60,6 +63,17 @@ class Marker:
         self.page.mouse.move(*self.on_screen(*end), steps=2)
         self.page.mouse.up()
 
+    def click(self, *corners):
+        for corner in corners:
+            self.page.mouse.click(*self.on_screen(*corner))
+
+    def refused(self, why):
+        before = self.file.exists() and self.file.read_bytes()
+        self.page.get_by_role("button", name="Save").click()
+        expect(self.page.get_by_role("alert")).to_contain_text(re.compile(f"Not saved: .*{why}", re.S), timeout=30_000)
+        assert "Saved" not in self.page.get_by_role("status").text_content()
+        assert (self.file.exists() and self.file.read_bytes()) == before
+
     def save(self):
         self.page.get_by_role("button", name="Save").click()
         expect(self.page.get_by_role("status")).to_contain_text("Saved", timeout=30_000)
@@ -85,8 +99,7 @@ def test_a_drawing_is_saved_for_training_and_opens_again(marker, page, plate, tm
     marker.drag("Ignore a box", (300, 40), (360, 70))
     marker.drag("Smallest defect", (200, 200), (240, 212))
     page.get_by_text("Ignore an outline").click()
-    for corner in [(100, 300), (160, 300), (100, 350), (100, 300)]:
-        page.mouse.click(*marker.on_screen(*corner))
+    marker.click((100, 300), (160, 300), (100, 350), (100, 300))
     page.keyboard.press("ArrowRight")
     expect(page.locator("#caption")).to_contain_text(example.name)
     marker.drag("Count a part", (72, 62), (128, 118))
@@ -142,5 +155,95 @@ def test_a_box_lands_on_the_same_pixels_of_a_rotated_jpeg_at_any_zoom(marker, pa
         marker.drag("Region", start, end)
         assert marker.save().roi == (*start, 32, 48)
         page.get_by_role("button", name="Remove").click()
-    page.set_viewport_size({"width": 360, "height": 740})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    for width, height in ((360, 740), (740, 360)):
+        page.set_viewport_size({"width": width, "height": height})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.locator("#stage").bounding_box()["height"] > height / 2
+
+
+@pytest.fixture
+def restart(good_image):
+    """Starts the server in this process, always on the same port. Returns its address."""
+    port = free_port()
+    with ExitStack() as serving:
+
+        def restart(file, image=good_image):
+            serving.close()
+            server = serving.enter_context(MarkingServer([image], file, port))
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            serving.callback(server.shutdown)
+            return server.url
+
+        yield restart
+
+
+@pytest.fixture
+def open_tab(page, restart, tmp_path):
+    url, markers = restart(tmp_path / "part.yaml"), []
+
+    def open_tab():
+        markers.append(marker := Marker(page.context.browser.new_page() if markers else page, tmp_path / "part.yaml"))
+        marker.url = url
+        marker.open()
+        return marker
+
+    yield open_tab
+    assert not any(marker.crashes for marker in markers)
+
+
+def test_saved_is_said_only_of_all_that_was_drawn(open_tab, tmp_path):
+    marker = open_tab()
+    page = marker.page
+    marker.drag("Ignore a box", (300, 40), (360, 70))
+    marker.save()
+    for side, typed, why, right in (
+        ("x", "600", "outside the images", "300"),
+        ("width", "2.5", "width must be a whole number", "60"),
+        ("y", "", "y must be a whole number", "40"),
+    ):
+        page.get_by_label(side, exact=True).fill(typed)
+        expect(page.get_by_role("status")).to_contain_text("not yet in")
+        marker.refused(why)
+        assert page.get_by_label(side, exact=True).input_value() == typed
+        page.get_by_label(side, exact=True).fill(right)
+        marker.save()
+
+    page.get_by_text("Ignore an outline").click()
+    marker.click((100, 300), (160, 300), (400, 380))
+    expect(page.get_by_role("status")).to_contain_text("not yet in")
+    marker.refused("close the outline")
+    page.keyboard.press("Control+z")
+    marker.click((100, 350))
+    page.locator("#tools").get_by_text("Move").click()
+    mask = read_mask(tmp_path / marker.save().ignore)
+    assert mask[:200].sum() == 30 * 60 and mask[200:].sum() == pytest.approx(60 * 50 / 2, rel=0.1)
+
+
+def test_a_drawing_that_training_refuses_is_not_saved(open_tab, tmp_path):
+    marker = open_tab()
+    marker.drag("Count a part", (72, 62), (80, 70))
+    marker.page.get_by_label("Name").fill("pin")
+    marker.refused("pin is smaller than one patch")
+    marker.page.get_by_role("button", name="Remove").click()
+    marker.drag("Ignore a box", (100, 100), (300, 300))
+    marker.drag("Region", (150, 150), (250, 250))
+    marker.refused("cover the whole region")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_stale_tab_overwrites_nothing(open_tab, restart, bad_image, tmp_path):
+    first, second = open_tab(), open_tab()
+    first.drag("Ignore a box", (300, 40), (360, 70))
+    first.page.evaluate("save.click(), save.click()")  # the second must not take the first for another tab's
+    first.save()
+    second.drag("Ignore a box", (10, 10), (50, 50))
+    second.refused("another tab")
+
+    first.drag("Region", (30, 20), (480, 360))
+    restart(tmp_path / "lid.yaml")
+    first.refused("another file")
+    restart(first.file, bad_image)
+    first.refused("other images")
+    assert not (tmp_path / "lid.yaml").exists()
+    restart(first.file)
+    assert first.save().roi == (30, 20, 450, 340)

@@ -12,9 +12,9 @@ from ncedge.imaging.decoding import write_image
 from ncedge.marking.server import MarkingServer
 from ncedge.marking.settings_file import Drawing, SettingsFile
 from ncedge.training.config_files import load_config
+from ncedge.training.survey import Survey
 from tests.peers import Client
 
-SHAPE = (384, 512)
 AREA = {"box": (10, 20, 30, 40)}
 TYPED = """\
 # Für Linie 3
@@ -33,18 +33,29 @@ branches:
 """
 
 
+@pytest.fixture(scope="module")
+def survey(good_image):
+    return Survey([good_image])
+
+
 @pytest.fixture
-def file(tmp_path):
-    return SettingsFile(tmp_path / "part.yaml", SHAPE)
+def file(tmp_path, survey):
+    return SettingsFile(tmp_path / "part.yaml", survey)
+
+
+def place_example(good_image, path):
+    path.parent.mkdir()
+    return str(shutil.copy(good_image, path))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_other_settings_and_comments_are_kept(file, tmp_path, encoding):
+def test_other_settings_and_comments_are_kept(file, good_image, tmp_path, encoding):
+    place_example(good_image, tmp_path / "images/1.png")
     file.path.write_text(TYPED, encoding, newline="\r\n")
     before, drawing = load_config(file=file.path), file.drawing()
     assert drawing.concepts[1].image == str(tmp_path / "images/1.png")
-    file.save(drawing.model_copy(update={"roi": (5, 6, 70, 80)}))
-    assert load_config(file=file.path) == before.model_copy(update={"roi": (5, 6, 70, 80)})
+    file.save(drawing.model_copy(update={"roi": (5, 6, 370, 280)}))
+    assert load_config(file=file.path) == before.model_copy(update={"roi": (5, 6, 370, 280)})
     assert "# Für Linie 3" in file.path.read_text("utf-8") and "# the fixture" in file.path.read_text("utf-8")
 
     file.save(Drawing(roi=None, concepts=()))
@@ -52,9 +63,9 @@ def test_other_settings_and_comments_are_kept(file, tmp_path, encoding):
     assert (emptied.roi, emptied.seed, [*emptied.branches]) == (None, 10, [*before.branches][:-1])
 
 
-def test_the_file_can_move_with_its_images(file, tmp_path):
+def test_the_file_can_move_with_its_images(file, good_image, tmp_path):
     file.path.write_text("# nothing yet")
-    example = {"name": "null", "image": str(tmp_path / "a=b: c/1.png"), "box": (1, 2, 30, 40)}
+    example = {"name": "null", "image": place_example(good_image, tmp_path / "a=b: c/1.png"), "box": (1, 2, 50, 60)}
     file.save(Drawing(concepts=[example], ignored={"areas": [AREA]}))
     moved = shutil.copytree(tmp_path, tmp_path / "moved")
     config = load_config(file=moved / "part.yaml")
@@ -74,7 +85,12 @@ def test_a_painted_mask_is_added_to_and_never_replaced(file, tmp_path):
         file.save(Drawing(ignored={"areas": [AREA], "painted": True}))
     assert file.drawing().ignored.model_dump() == {"areas": (AREA,), "painted": True}
     assert read_mask(tmp_path / "part.ignore-2.png").sum() == 184 * 512 + 30 * 40
+    for areas in ([{"box": (100, 150, 70, 90)}], [AREA]):  # the paint under an area outlasts the area
+        file.save(Drawing(ignored={"areas": areas, "painted": True}))
+    assert read_mask(tmp_path / "part.ignore-2.png").sum() == 184 * 512 + 30 * 40
     file.save(Drawing(ignored={"areas": [AREA], "painted": False}))
+    with pytest.raises(NcedgeError, match="took the painted mask out"):
+        file.save(Drawing(ignored={"areas": [AREA], "painted": True}))
     assert read_mask(tmp_path / "part.ignore-2.png").sum() == 30 * 40
     assert own.read_bytes() == original and len(list(tmp_path.glob("*.png"))) == 2
 
@@ -83,6 +99,11 @@ def test_a_painted_mask_is_added_to_and_never_replaced(file, tmp_path):
     ("changes", "message"),
     [
         ({"ignored": {"areas": [{"box": (0, 0, 512, 384)}]}}, "cover the whole image"),
+        ({"roi": (12, 22, 20, 20), "ignored": {"areas": [AREA]}}, "cover the whole region"),
+        ({"roi": (500, 0, 13, 10)}, "512×384"),
+        ({"ignored": {"areas": [{"box": (600, 0, 10, 10)}]}}, "outside the images"),
+        ({"ignored": {"areas": [{"points": [(0, 0), (9, 0), (0, 385)]}]}}, "outside the images"),
+        ({"concepts": ["screw=gone.png:1,2,50,50"]}, "the example of screw"),
         ({"concepts": ["screw", "screw"], "ignored": {"areas": [AREA]}}, "a name of its own"),
     ],
 )
@@ -90,6 +111,15 @@ def test_a_drawing_that_cannot_train_writes_nothing(file, tmp_path, changes, mes
     with pytest.raises(NcedgeError, match=message):
         file.save(Drawing(**changes))
     assert not list(tmp_path.iterdir())
+
+
+def test_the_files_other_settings_are_tried_too(file):
+    file.path.write_text("size: [224, 224]\n")
+    with pytest.raises(NcedgeError, match="fixed input size"):
+        file.save(Drawing(smallest_defect=9))
+    file.path.write_text("patchs: 100\n")
+    with pytest.raises(NcedgeError, match=r"part\.yaml: patchs"):
+        file.save(Drawing(smallest_defect=9))
 
 
 @pytest.mark.parametrize(
@@ -111,9 +141,11 @@ def test_only_this_machines_own_page_is_served(file, good_image):
     with MarkingServer([good_image], file.path, 0) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         ask = Client(None, server.server_port, None).ask
-        assert server.server_address[0] == "127.0.0.1" and ask("/images/0")[0] == 200
-        assert ask("/images/0", Host="other.example")[0] == ask("/drawing", Origin="http://other.example")[0] == 403
-        assert ask("/images/1")[0] == ask("/../server.py")[0] == 400
+        job = ask("/drawing")[1]["job"]
+        assert server.server_address[0] == "127.0.0.1" and ask(f"/images/0?{job}")[0] == 200
+        assert ask(f"/images/0?{job}", Host="other.example")[0] == 403
+        assert ask("/drawing", Origin="http://other.example")[0] == 403
+        assert ask(f"/images/1?{job}")[0] == ask(f"/../server.py?{job}")[0] == 400
         server.shutdown()
 
 

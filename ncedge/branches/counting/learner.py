@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from itertools import compress
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,10 +14,10 @@ from ncedge.branches.counting.module import LEVELS, Counting
 from ncedge.branches.counting.settings import Concept
 from ncedge.branches.learner import Learner, Tools
 from ncedge.branches.origins import LeaveOut
-from ncedge.errors import ImageError, NcedgeError, UsageError
-from ncedge.formats.products import Geometry, is_steady
-from ncedge.imaging.decoding import read_image
-from ncedge.imaging.preprocessing import preprocess, to_input, viewport
+from ncedge.datasets.examples import read_example
+from ncedge.errors import NcedgeError
+from ncedge.formats.products import is_steady
+from ncedge.imaging.preprocessing import preprocess
 from ncedge.models.encoders import unit
 from ncedge.models.tensors import Tensors, take
 
@@ -29,25 +28,6 @@ _REFINEMENTS = 3
 # Of the gap between instances and everything else. Good images never show the hole or seat that a
 # missing part leaves, which is more like the part than the background is, so its lower half is not safe.
 _LEVEL_SPAN = (0.6, 0.9)
-
-
-def read_example(concept: Concept, geometry: Geometry) -> tuple[np.ndarray, tuple[float, ...]]:
-    """A marked image, and its box as x, y, width, height in shares of the model's input."""
-    assert concept.image and concept.box
-    try:
-        pixels = read_image(Path(concept.image))
-        left, top, width, height = viewport(pixels.shape, geometry)
-    except ImageError as error:
-        raise NcedgeError(f"the example of {concept.name}, {concept.image}: {error}") from None
-    x, y, w, h = concept.box
-    if x < left or y < top or x + w > left + width or y + h > top + height:
-        where = "the region of interest" if geometry.roi else f"{concept.image}, which is {width}×{height}"
-        raise UsageError(f"the box of {concept.name}, {x},{y},{w},{h}, lies outside {where}")
-    xs, ys = to_input(np.array([x, x + w]) - left, np.array([y, y + h]) - top, (width, height), geometry)
-    box = np.array([xs[0], ys[0], xs[1] - xs[0], ys[1] - ys[0]]) / np.tile(geometry.size, 2)
-    if min(box[2:] * geometry.size) < geometry.patch:
-        raise UsageError(f"{concept.name} is smaller than one patch of the model; raise `patches` or set --roi")
-    return pixels, tuple(box.tolist())
 
 
 def operating_gap(confidences: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -74,8 +54,8 @@ class CountLearner(Learner):
 
     def _turned_examples(self, concept: Concept, step: int) -> Tensor:
         """(TURNS, 9, D) tokens of the marked box, with its image turned about it."""
-        pixels, (x, y, width, height) = read_example(concept, self.tools.geometry)
-        assert concept.box
+        assert concept.image and concept.box
+        pixels, (x, y, width, height) = read_example(concept.name, concept.image, concept.box, self.tools.geometry)
         pivot = (concept.box[0] + concept.box[2] / 2, concept.box[1] + concept.box[3] / 2)
         centre = torch.tensor([[x + width / 2, y + height / 2]])
         cells = []

@@ -80,11 +80,13 @@ class CountSettings(BranchSettings):
         return self.model_copy(update={"concepts": concepts, "counter": counter})
 
     def fitted(self, geometry: Geometry) -> "CountSettings":
-        from ncedge.branches.counting.learner import read_example
+        from ncedge.datasets.examples import read_example
 
         concepts = tuple(
-            concept.model_copy(update={"extent": read_example(concept, geometry)[1][2:]}) if concept.image else concept
-            for concept in self.concepts
+            c.model_copy(update={"extent": read_example(c.name, c.image, c.box, geometry)[1][2:]})
+            if c.image and c.box
+            else c
+            for c in self.concepts
         )
         return self.model_copy(update={"concepts": concepts})
 

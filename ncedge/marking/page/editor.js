@@ -11,7 +11,7 @@ export class Editor {
   }
 
   get canUndo() {
-    return this.#history.length > 0;
+    return this.#history.length > 0 || Boolean(this.draft?.points);
   }
 
   /** Make the present shapes the next step of Undo. */
@@ -41,7 +41,16 @@ export class Editor {
     this.set({ shapes: this.shapes.filter(other => other !== shape), selected: null });
   }
 
+  /** Close the outline that is being drawn, or drop it if it encloses nothing yet. */
+  finishDraft() {
+    if (this.draft?.points?.length >= 3) this.add(this.draft);
+    else this.set({ draft: null });
+  }
+
+  /** Inside an outline, that takes back its last corner. */
   undo() {
-    if (this.canUndo) this.set({ shapes: this.#history.pop(), selected: null, draft: null });
+    const points = this.draft?.points?.slice(0, -1);
+    if (points) this.set({ draft: points.length ? { ...this.draft, points } : null });
+    else if (this.canUndo) this.set({ shapes: this.#history.pop(), selected: null, draft: null });
   }
 }

@@ -2,7 +2,7 @@
 import { $, make } from "./dom.js";
 import { Editor } from "./editor.js";
 import { showList } from "./list.js";
-import { clamp, fromDrawing, mistakes, regionFits, toDrawing } from "./shapes.js";
+import { clamp, fromDrawing, isUnfinished, mistakes, regionFits, toDrawing } from "./shapes.js";
 import { Stage } from "./stage.js";
 import { HINTS, chosenTool, listenToPointer } from "./tools.js";
 
@@ -14,23 +14,27 @@ async function call(path, options) {
   return response;
 }
 
-const { file, images, frame, drawing } = await call("drawing").then(response => response.json(), error => {
+const opened = await call("drawing").then(response => response.json(), error => {
   $("problems").textContent = error.message;
   throw error;
 });
-const stage = new Stage(frame), editor = new Editor(fromDrawing(drawing, frame), refresh);
+const { file, images, frame, drawing, job } = opened; // each request names the job, so that a stale tab is refused
+const stage = new Stage(frame, `painted.png?${job}`), editor = new Editor(fromDrawing(drawing, frame), refresh);
 const failures = { image: "", save: "" };
 let saved = toDrawing(editor.shapes), status = `Nothing has changed. Save writes ${file}.`, position = 0;
+let { revision } = opened, saving = Promise.resolve();
 
 /** Only these are sent, so that the rest of the file stays as it is. */
 function changes() {
   return Object.entries(toDrawing(editor.shapes)).filter(([key, value]) => JSON.stringify(value) !== JSON.stringify(saved[key]));
 }
 
+const hasUnsaved = () => changes().length > 0 || isUnfinished(editor);
+
 function refresh() {
   const misfit = stage.image && !regionFits(editor.shapes, stage.size) && "The region does not fit in this image.";
-  $("problems").textContent = [failures.save, failures.image, misfit, ...mistakes(editor.shapes)].filter(Boolean).join("\n");
-  $("status").textContent = changes().length ? `There are changes that are not yet in ${file}.` : status;
+  $("problems").textContent = [failures.save, failures.image, misfit, ...mistakes(editor.shapes, frame)].filter(Boolean).join("\n");
+  $("status").textContent = hasUnsaved() ? `There are changes that are not yet in ${file}.` : status;
   $("undo").disabled = !editor.canUndo;
   $("hint").textContent = HINTS[chosenTool()];
   $("stage").classList.toggle("moving", chosenTool() === "move");
@@ -39,7 +43,7 @@ function refresh() {
 }
 
 async function loadImage(index) {
-  const src = URL.createObjectURL(await (await call(`images/${index}`)).blob()), picture = make("img", { src });
+  const src = URL.createObjectURL(await (await call(`images/${index}?${job}`)).blob()), picture = make("img", { src });
   await picture.decode();
   return { src, size: [picture.naturalWidth, picture.naturalHeight] };
 }
@@ -56,17 +60,22 @@ async function flipTo(wanted) {
   refresh();
 }
 
-async function save() {
+async function send() {
   const sent = toDrawing(editor.shapes);
   try {
-    if (mistakes(editor.shapes).length) throw new Error("mend this first.");
-    await call("drawing", { method: "PATCH", body: JSON.stringify(Object.fromEntries(changes())) });
+    if (editor.draft?.points) throw new Error("close the outline at its first corner, or press Escape to drop it.");
+    if (mistakes(editor.shapes, frame).length) throw new Error("mend this first.");
+    const body = JSON.stringify({ revision, changes: Object.fromEntries(changes()) });
+    ({ revision } = await (await call(`drawing?${job}`, { method: "PATCH", body })).json());
     [saved, status, failures.save] = [sent, `Saved. Train with --config ${file}`, ""];
   } catch (error) {
-    failures.save = `Not saved: ${error.message}`;
+    [status, failures.save] = ["", `Not saved: ${error.message}`];
   }
   refresh();
 }
+
+/** One at a time, since each needs the revision that the last one made. */
+const save = () => saving = saving.then(send);
 
 const KEYS = {
   ArrowLeft: () => flipTo(position - 1),
@@ -83,9 +92,9 @@ onkeydown = event => {
   action();
 };
 onbeforeunload = event => {
-  if (changes().length) event.preventDefault();
+  if (hasUnsaved()) event.preventDefault();
 };
-$("tools").onchange = () => editor.set({ draft: null });
+$("tools").onchange = () => editor.finishDraft();
 $("undo").onclick = () => editor.undo();
 $("save").onclick = save;
 $("previous").onclick = KEYS.ArrowLeft;

@@ -59,10 +59,21 @@ export function toDrawing(shapes) {
 const inside = (box, [x, y, width, height]) =>
   box[0] >= x && box[1] >= y && box[0] + box[2] <= x + width && box[1] + box[3] <= y + height;
 
-/** What training would refuse, as sentences. */
-export function mistakes(shapes) {
+const mistypedIn = shape => Object.keys(shape.mistyped ?? {});
+
+/** Whether something was begun that the drawing does not hold. */
+export const isUnfinished = ({ shapes, draft }) => Boolean(draft?.points) || shapes.flatMap(mistypedIn).length > 0;
+
+/** What cannot be saved, as sentences. `frame` is the size of the images. The server checks more when it saves. */
+export function mistakes(shapes, frame) {
   const { roi, concepts } = toDrawing(shapes), names = concepts.map(({ name }) => name);
+  const isOutside = shape => shape.kind === "defect"
+    ? Math.min(...shape.box.slice(2)) > Math.min(...frame) // its place is not saved
+    : shape.kind !== "counted" && corners(shape).some(corner => corner.some((place, axis) => place > frame[axis]));
   return [
+    ...shapes.flatMap(shape => mistypedIn(shape).map(side =>
+      `${TITLES[shape.kind]}: ${side} must be a whole number from ${["x", "y"].includes(side) ? 0 : 1}.`)),
+    ...shapes.filter(isOutside).map(shape => `${TITLES[shape.kind]}: it reaches outside the images, which are ${frame.join("×")}.`),
     names.includes("") && "Give each counted part a name.",
     new Set(names).size < names.length && "Each counted part needs a name of its own. One example of each is enough.",
     ...concepts.map(({ name, box }) => roi && box && !inside(box, roi) && `The example of “${name}” lies outside the region.`),

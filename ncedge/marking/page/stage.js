@@ -12,9 +12,9 @@ export class Stage {
   #origin = [0, 0]; // where its top left corner lies on the stage
   #content = { shapes: [] };
 
-  /** `frame` is the size of the mask. */
-  constructor(frame) {
-    this.frame = frame;
+  /** `frame` is the size of the mask, and `painted` the address of its picture. */
+  constructor(frame, painted) {
+    Object.assign(this, { frame, painted });
     new ResizeObserver(() => this.fit()).observe($("stage"));
   }
 
@@ -74,7 +74,7 @@ export class Stage {
 
   #parts(shape, unfinished, withHandles) {
     const [width, height] = this.size, own = this.sizeFor(shape.kind);
-    if (shape.kind === "painted") return [makeSvg("image", { href: "painted.png", width, height, preserveAspectRatio: "none" })];
+    if (shape.kind === "painted") return [makeSvg("image", { href: this.painted, width, height, preserveAspectRatio: "none" })];
     const points = corners(shape).map(([x, y]) => [x * width / own[0], y * height / own[1]]);
     if (!points.length) return [];
     const label = { x: points[0][0], y: points[0][1] - 6 / this.zoom, "font-size": LABEL / this.zoom };

@@ -38,7 +38,8 @@ function move(press, stage, editor) {
     begin: () => editor.remember(),
     move(event) {
       const point = stage.pointAt(event, shape.kind), size = stage.sizeFor(shape.kind);
-      editor.update(shape, corner ? reshaped(before, +corner, point) : shifted(before, difference(point, start), size));
+      const place = corner ? reshaped(before, +corner, point) : shifted(before, difference(point, start), size);
+      editor.update(shape, { ...place, mistyped: {} });
     },
   };
 }
@@ -49,7 +50,7 @@ function drawBox(press, stage, editor) {
   return {
     move: event => editor.set({ draft: { kind, ...example, box: boxBetween(start, stage.pointAt(event, kind)) } }),
     end() {
-      if (!editor.draft?.box.slice(2).every(Boolean)) return editor.set({ draft: null });
+      if (!editor.draft?.box?.slice(2).every(Boolean)) return editor.set({ draft: null });
       editor.add(editor.draft);
       if (kind === "counted") document.querySelector(".selected .name").focus();
     },
@@ -59,7 +60,7 @@ function drawBox(press, stage, editor) {
 function addCorner(press, stage, editor) {
   const point = stage.pointAt(press, "ignored"), points = editor.draft?.points ?? [];
   const hits = corner => distance(corner, point) * stage.zoom < REACH;
-  if (points.length >= 3 && (hits(points[0]) || hits(points.at(-1)))) editor.add(editor.draft);
+  if (points.length >= 3 && (hits(points[0]) || hits(points.at(-1)))) editor.finishDraft();
   else editor.set({ draft: { kind: "ignored", points: [...points, point] } });
   return {};
 }
