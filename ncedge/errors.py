@@ -7,7 +7,7 @@ from importlib.util import find_spec
 _MODULES_OF_EXTRA = {
     "train": ("torch", "timm", "transformers", "onnx", "onnxscript"),
     "cpu": ("onnxruntime",),
-    "station": ("fastapi", "uvicorn", "pymodbus", "paho", "prometheus_client"),
+    "station": ("fastapi", "uvicorn", "pymodbus", "paho", "prometheus_client", "cryptography", "ifaddr"),
     "opcua": ("asyncua",),
     "genicam": ("pypylon",),
     "rtx": ("tensorrt_rtx",),

@@ -23,6 +23,11 @@ def serve(
     host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     token: Annotated[str | None, Option(envvar="NCEDGE_TOKEN", help="What clients must present.")] = None,
+    tls: Annotated[
+        bool | None, Option(help="HTTPS. It is on for any address but loopback.", show_default=False)
+    ] = None,
+    certificate: Annotated[Path | None, Option(metavar="PEM", help="For TLS, in place of a self-signed one.")] = None,
+    key: Annotated[Path | None, Option(metavar="PEM", help="The certificate's key.")] = None,
     source: Annotated[list[str] | None, Option(help="A camera, stream, video or folder to watch.")] = None,
     delay: Annotated[float, Option(min=0, metavar="S", help="The source's delay, from `ncedge delay`.")] = 0,
     stall: Stall = 3.0,
@@ -31,6 +36,9 @@ def serve(
     max_upload: Annotated[float, Option(min=0, metavar="MB")] = 64,
     queue: Annotated[int, Option(min=1, help="Requests at once; more are refused.")] = 16,
     modbus: Annotated[str | None, Option(metavar="[HOST:]PORT", help="Serve a PLC; loopback with no host.")] = None,
+    modbus_allow: Annotated[
+        list[str] | None, Option(metavar="ADDRESS", help="A PLC's address or network. May be repeated.")
+    ] = None,
     timeout: Annotated[float, Option(min=0, metavar="S", help="A PLC's trigger fails after this.")] = 2.0,
     hold: Annotated[float, Option(min=0, metavar="S", help="A PLC can read a verdict for this long.")] = 5.0,
     mqtt: Annotated[
@@ -61,7 +69,8 @@ def serve(
     elif len(bundles) > 1 or source or delay:
         raise UsageError("a station file names its own bundles and cameras, so give it alone")
     else:
-        chosen = settings.from_file(bundles[0], **options | ({"data": data.absolute()} if "data" in options else {}))
+        paths = {name: Path(options[name]).absolute() for name in ("data", "certificate", "key") if name in options}
+        chosen = settings.from_file(bundles[0], **options | paths)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn passes it on once it has stopped
     asyncio.run(server.serve(chosen))
 

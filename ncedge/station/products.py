@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ncedge.errors import UsageError
 from ncedge.formats.bundle import BundleManifest
 from ncedge.formats.storage import write_whole
-from ncedge.runtime.pipeline import Pipeline, Prepared
+from ncedge.runtime.pipeline import Inspection, Pipeline, Prepared
 from ncedge.sources.base import Frame
 from ncedge.station.drift import Drift
 from ncedge.station.entries import Shot
@@ -25,6 +26,8 @@ class Products:
     def __init__(self, settings: Settings, faults: Faults, open_bundle: Callable[[Path], Pipeline]) -> None:
         self._folders, self._faults, self._open_bundle = settings.products, faults, open_bundle
         self.names = list(settings.products)
+        self._accepts = {name: settings.accepts.get(name, [name]) for name in self.names}
+        self._pipelines: dict[Path, Pipeline] = {}
         self._pipelines = self._open({folder for views in self._folders.values() for folder in views.values()})
         self._drift = {name: {view: Drift() for view in views} for name, views in self._folders.items()}
         self._turn, self._loading = threading.Lock(), threading.Lock()
@@ -44,11 +47,24 @@ class Products:
         try:
             for folder in sorted(folders):
                 opened[folder] = self._open_bundle(folder)
+                self._check_names(folder, opened[folder])
         except BaseException:
             for pipeline in opened.values():
                 pipeline.close()
             raise
         return opened
+
+    def _check_names(self, folder: Path, pipeline: Pipeline) -> None:
+        """Where a bundle knows several products, or did until this reload, it must be clear which one may pass."""
+        learned = _learned(pipeline)
+        if len(learned) == len(_learned(self._pipelines.get(folder, pipeline))) == 1:
+            return
+        for name, views in self._folders.items():
+            if folder in views.values() and not set(learned).intersection(self._accepts[name]):
+                raise UsageError(
+                    f"{folder} knows {', '.join(learned)}, and it is not clear which is the product {name}; "
+                    "give the product one of those names, or list its names under `accepts` in the station file"
+                )
 
     def pipelines(self, product: str) -> dict[str, Pipeline]:
         """By view."""
@@ -99,6 +115,8 @@ class Products:
             if inspection.frame is not None:
                 self._note_backend(folder, prepared if crashed else None, result.reason)
             self._faults.set("input", result.reason if result.verdict == "error" and not crashed else None, view)
+        if len(_learned(pipeline)) > 1 and result.product not in (None, *self._accepts[product]):
+            inspection = _wrong_product(inspection, product)
         return Shot(frame, inspection, pipeline.bundle.manifest)
 
     def _note_backend(self, folder: Path, failed: Prepared | None, reason: str = "") -> None:
@@ -133,3 +151,12 @@ class Products:
         with self._turn:
             for pipeline in self._pipelines.values():
                 pipeline.close()
+
+
+def _learned(pipeline: Pipeline) -> list[str]:
+    return [product.name for product in pipeline.bundle.manifest.products]
+
+
+def _wrong_product(inspection: Inspection, selected: str) -> Inspection:
+    reason = f"wrong product: this is {inspection.result.product}, but {selected} is selected"
+    return replace(inspection, result=replace(inspection.result, verdict="reject", reason=reason))

@@ -12,6 +12,7 @@ import uvicorn
 from ncedge.errors import NcedgeError, UsageError, describe, require
 from ncedge.formats.record_search import Search, find_parts
 from ncedge.sources.opening import open_source
+from ncedge.station.certificates import for_tls
 from ncedge.station.mqtt import MqttOutput
 from ncedge.station.plc.modbus import start_modbus
 from ncedge.station.settings import Settings, is_loopback
@@ -40,6 +41,7 @@ async def serve(settings: Settings) -> None:
         station = Station(settings)
         stack.callback(station.close)
         station.sources = sources
+        certificate, key = for_tls(settings) if settings.uses_tls else (None, None)
         listener = stack.enter_context(_listen(settings.host, settings.port))
         app = create_app(station)
         _report_missed_files(station)
@@ -55,8 +57,15 @@ async def serve(settings: Settings) -> None:
 
             await stack.enter_async_context(serving_opcua(station, settings.opcua))
 
-        log.info("Serving on http://%s:%d", *listener.getsockname()[:2])
-        config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5)
+        log.info("Serving on %s://%s:%d", "https" if key else "http", *listener.getsockname()[:2])
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=5,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+        )
         with suppress(asyncio.CancelledError):
             await uvicorn.Server(config).serve([listener])
 

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from ipaddress import ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from ncedge.errors import UsageError
+from ncedge.formats.bundle import BundleManifest
 from ncedge.formats.record import ONLY_VIEW
-from ncedge.formats.storage import Schema
+from ncedge.formats.storage import Schema, read_manifest
 from ncedge.formats.validation import as_option, checked
 from ncedge.formats.yaml_files import read_yaml
 from ncedge.sources.opening import is_device
@@ -34,6 +35,18 @@ def _address(given: object) -> Address:
     if not port.isdecimal() or int(port) > 65535 or "/" in host:
         raise ValueError("expected PORT or HOST:PORT")
     return Address(host or "127.0.0.1", int(port))
+
+
+def _network(given: object) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(str(given), strict=False)
+    except ValueError:
+        raise ValueError("expected an address like 192.168.0.10, or a network like 192.168.0.0/24") from None
+
+
+def _listed(given: object) -> object:
+    """One may stand for a list of one."""
+    return [given] if isinstance(given, str) else given
 
 
 def _anchored(path: Path, info: ValidationInfo) -> Path:
@@ -63,6 +76,8 @@ def _view_name(name: str) -> str:
 
 Place = Annotated[Path, AfterValidator(_anchored)]
 Listening = Annotated[Address, BeforeValidator(_address)]
+Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]
+Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
 Amount = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 
@@ -98,12 +113,17 @@ class Settings(Schema):
         Field(default_factory=lambda: {ONLY_VIEW: CameraSettings()}, min_length=1)
     )
     products: dict[Annotated[str, AfterValidator(_folder_name)], dict[str, Place]] = Field(default_factory=dict)
+    accepts: dict[str, Names] = Field(default_factory=dict)
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     token: str | None = None
+    tls: bool | None = None
+    certificate: Place | None = None
+    key: Place | None = None
     max_upload: Amount = 64
     queue: int = Field(16, ge=1)
     modbus: Listening | None = None
+    modbus_allow: Annotated[list[Network], BeforeValidator(_listed)] = Field(default_factory=list)
     opcua: OpcUaSettings | None = None
     mqtt: str | None = None
     timeout: Amount = 2
@@ -122,6 +142,11 @@ class Settings(Schema):
     min_region: int | None = Field(None, ge=0)
 
     @property
+    def uses_tls(self) -> bool:
+        """By default, wherever the token would cross a network."""
+        return bool(self.certificate or not is_loopback(self.host)) if self.tls is None else self.tls
+
+    @property
     def has_plc(self) -> bool:
         return bool(self.modbus or self.opcua)
 
@@ -131,7 +156,19 @@ class Settings(Schema):
         return self.has_plc or len(self.cameras) > 1
 
     @model_validator(mode="after")
+    def _is_guarded(self) -> "Settings":
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("give both certificate and key, or neither")
+        if self.certificate and not self.uses_tls:
+            raise ValueError("a certificate is of no use without TLS")
+        if self.modbus and not (self.modbus_allow or is_loopback(self.modbus.host)):
+            raise ValueError(f"Modbus on {self.modbus.host} needs the PLC's address in modbus_allow or --modbus-allow")
+        return self
+
+    @model_validator(mode="after")
     def _fits_together(self) -> "Settings":
+        if strangers := set(self.accepts) - set(self.products):
+            raise ValueError(f"accepts.{min(strangers)} is none of the products ({', '.join(self.products)})")
         for product, bundles in self.products.items():
             if set(bundles) != set(self.cameras):
                 needed, given = ", ".join(self.cameras), ", ".join(bundles) or "none"
@@ -156,12 +193,17 @@ def from_file(path: Path, **options: Any) -> Settings:
 
 
 def from_bundles(bundles: Sequence[Path], source: str | None = None, delay: float = 0, **options: Any) -> Settings:
-    """The short form: one camera at most, and a product for each bundle."""
-    products = {path.resolve().name: {ONLY_VIEW: path} for path in bundles}
-    if len(products) < len(bundles):
-        raise UsageError("bundles are known by their folders' names, so those must differ")
-    camera = {"source": source or None, "delay": delay}
-    return _validated({"cameras": {ONLY_VIEW: camera}, "products": products, **options}, None)
+    """The short form: one camera at most. A product is named after its bundle's folder, unless it shares a bundle."""
+    given = {"cameras": {ONLY_VIEW: {"source": source or None, "delay": delay}}, **options}
+    _validated(given, None)  # before the bundles, which take time
+    products, accepts = {}, {}
+    for path in bundles:
+        learned = [product.name for product in read_manifest(path, BundleManifest).products]
+        for each in learned:
+            if (name := each if len(learned) > 1 else path.resolve().name) in products:
+                raise UsageError(f"two products are named {name}; rename a bundle's folder, or use a station file")
+            products[name], accepts[name] = {ONLY_VIEW: path}, [each]
+    return _validated(given | {"products": products, "accepts": accepts}, None)
 
 
 def _validated(settings: dict[str, Any], file: Path | None) -> Settings:

@@ -7,8 +7,9 @@ from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
-from ncedge.errors import UsageError, describe
+from ncedge.errors import NcedgeError, UsageError, describe
 from ncedge.formats.record import RecordedPart, RecordedView, timestamp
+from ncedge.runtime.backends.choice import gpu_is_installed
 from ncedge.runtime.pipeline import Pipeline
 from ncedge.sources.base import Frame, Source
 from ncedge.station.archive import Archive
@@ -24,7 +25,14 @@ class Station:
 
     def __init__(self, settings: Settings, open_bundle: Callable[[Path], Pipeline] | None = None) -> None:
         def open_as_set(folder: Path) -> Pipeline:
-            return Pipeline(folder, settings.backend, settings.precision, settings.review, settings.min_region)
+            pipeline = Pipeline(folder, settings.backend, settings.precision, settings.review, settings.min_region)
+            if settings.backend == "auto" and not pipeline.backend.on_gpu and gpu_is_installed():
+                pipeline.close()
+                raise NcedgeError(
+                    f"this station is installed for a GPU, which cannot run {folder}; `ncedge gpu-check` says why. "
+                    f"To use the processor, which is many times slower, give --backend {pipeline.backend.name}"
+                )
+            return pipeline
 
         if not settings.products:
             raise UsageError("the station file names no products")
@@ -39,7 +47,7 @@ class Station:
         self._line = Line[Shot](list(settings.cameras), settings.timeout, settings.hold)
         self._waiting: dict[Part[Shot], Future[Entry]] = {}
         self._tickets: dict[Part[Shot], Future[int | None]] = {}
-        self.noted: Future[int | None] = Future()  # done once the latest trigger would outlast a crash
+        self.noted: Future[int | None] | None = None  # done once the latest trigger would outlast a crash
         self._lock = threading.Lock()  # of the line; never held during I/O
         self._recording = threading.RLock()
         if missing := self.archive.record.missing:

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ncedge import NcedgeError
 from ncedge.formats.record_search import Search, find_parts
+from ncedge.runtime.backends import choice
 from ncedge.sources.base import Frame
 from ncedge.sources.watched import WatchedFolder
 from ncedge.station.parts import Evidence
@@ -44,6 +46,17 @@ def test_a_backend_that_breaks_is_a_fault_until_the_bundle_is_reloaded(running, 
     assert list(station.faults.by_kind()) == ["backend"] and registers(station)["fault"] == 1 << 4
     station.products.reload(bundle.name)
     assert not station.faults.by_kind() and inspect(station, good_image).verdict == "pass"
+
+
+def test_a_broken_gpu_is_not_replaced_by_the_processor_unasked(running, simulation, own_bundle, monkeypatch):
+    options = {"bundles": [own_bundle], "supervised": False}
+    station = running(backend="auto", **options)
+    monkeypatch.setattr(choice, "BACKENDS", {name: choice.BACKENDS[name] for name in ("tensorrt", "cpu")})
+    monkeypatch.setattr(simulation.modules["pycuda.driver"], "init", lambda: 1 / 0)
+    for attempt in (lambda: station.products.reload("bundle"), lambda: running(backend="auto", **options)):
+        with pytest.raises(NcedgeError, match=r"installed for a GPU, which cannot run .* give --backend cpu"):
+            attempt()
+    assert running(backend="cpu", **options).products.pipelines("bundle")["camera"].backend.name == "cpu"
 
 
 def test_a_backend_that_failed_once_is_tried_again_unasked(running, bundle, good_image, monkeypatch):

@@ -100,9 +100,9 @@ def test_opc_ua_has_the_same_handshake_for_a_known_user_and_certificate(
     serve_file, bundle, good_image, bad_image, tmp_path
 ):
     ua = pytest.importorskip("asyncua").ua
-    from ncedge.station.plc.opcua_security import _own_certificate
+    from ncedge.station.certificates import own_certificate
 
-    known, stranger = (_own_certificate(tmp_path / name) for name in ("plc", "stranger"))
+    known, stranger = (own_certificate(tmp_path / name, "127.0.0.1", opcua=True) for name in ("plc", "stranger"))
     port, plc, heard = free_port(), Plc(), []
     station = serve_file(
         products={name: {"camera": str(bundle)} for name in ("plate", "lid")},

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from ncedge import NcedgeError
 from ncedge.sources.settings import CameraSettings
+from ncedge.station.certificates import for_tls, own_certificate
 from ncedge.station.settings import OpcUaSettings, Settings, from_file
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -25,6 +27,17 @@ def test_the_docs_example_is_valid_and_paths_start_at_its_folder(tmp_path, monke
     assert settings.products["bracket"]["side"] == tmp_path / "bundles/bracket-side"
     keys = [key for table in (Settings, CameraSettings, OpcUaSettings) for key in table.model_fields]
     assert [key for key in keys if f"`{key}`" not in page] == []
+
+
+def test_a_token_crosses_a_network_under_tls_unless_that_is_turned_off():
+    given = ({}, {"host": "192.168.0.20"}, {"host": "0.0.0.0", "tls": False}, {"certificate": "a", "key": "b"})
+    assert [Settings(**keys).uses_tls for keys in given] == [False, True, False, True]
+
+
+def test_a_key_of_another_certificate_is_named(tmp_path):
+    (certificate, _), (_, key) = (own_certificate(tmp_path / name, "localhost", opcua=False) for name in "ab")
+    with pytest.raises(NcedgeError, match=r"b/key\.pem must be a certificate and its key"):
+        for_tls(Settings(certificate=certificate, key=key))
 
 
 def test_names_and_sources_that_look_like_numbers_stay_as_written(tmp_path):
@@ -55,6 +68,11 @@ def test_names_and_sources_that_look_like_numbers_stay_as_written(tmp_path):
         ("cameras: {top: 0, top: 1}", "top is given twice"),
         ("modbus: plc", "expected PORT or HOST:PORT"),
         ("opcua: {address: '0.0.0.0:4840'}", "needs a user or trusted certificates"),
+        ("modbus: 0.0.0.0:502", "needs the PLC's address in modbus_allow"),
+        ("modbus_allow: plc", "modbus_allow.0: expected an address like"),
+        ("certificate: a.pem", "both certificate and key"),
+        ("{certificate: a.pem, key: b.pem, tls: false}", "of no use without TLS"),
+        ("cameras: {top: }\naccepts: {lid: a}\n" + PRODUCTS, "accepts.lid is none of the products (plate)"),
         ("opcua: {address: 4840, user: plc}", "needs a password"),
     ],
 )

@@ -7,9 +7,13 @@ import shutil
 import signal
 import socket
 import sqlite3
+import ssl
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPException, HTTPSConnection
 from unittest.mock import ANY
 
 import pytest
@@ -17,7 +21,7 @@ import pytest
 from ncedge.datasets.folders import images_in
 from ncedge.formats.record import timestamp
 from ncedge.station.plc.registers import VERDICTS
-from tests.peers import Plc, broker, camera, eventually, free_port
+from tests.peers import Client, Plc, broker, camera, eventually, free_port
 
 
 def timeless(record):
@@ -67,6 +71,25 @@ def test_bad_requests_are_refused_and_survived(serve, good_image, bundle, tmp_pa
     assert station.status()["faults"] == {}
     assert b'ncedge_verdicts_total{bundle="other",verdict="pass"} 1.0' in station.ask("/metrics")[1]
     assert "/v1/inspect" in station.ask("/openapi.json")[1]["paths"]
+
+
+def test_tls_is_served_with_a_certificate_that_a_client_can_verify(own_bundle, tmp_path):
+    port, trusted = free_port(), tmp_path / "data/tls/certificate.pem"
+    options = ["--port", str(port), "--data", tmp_path / "data", "--backend", "cpu", "--token", "secret", "--tls"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "ncedge", "serve", own_bundle, *options], stderr=subprocess.PIPE
+    ) as run:
+        try:
+            assert any(line.startswith(b"Serving on https://") for line in run.stderr)
+            context = ssl.create_default_context(cafile=trusted)
+            context.verify_flags |= ssl.VERIFY_X509_STRICT
+            with closing(HTTPSConnection("127.0.0.1", port, timeout=30, context=context)) as connection:
+                connection.request("GET", "/v1/status", headers={"Authorization": "Bearer secret"})
+                assert connection.getresponse().status == 200
+            with pytest.raises((ConnectionError, HTTPException)):
+                Client(run, port, None).ask("/health")
+        finally:
+            run.terminate()
 
 
 def test_a_token_guards_everything_but_health_and_the_empty_page(serve):
@@ -173,7 +196,11 @@ def test_mqtt_survives_its_broker_and_leaves_a_will(serve, bad_image):
     port = free_port()
     with broker(port) as (_, messages):
         station = serve("--mqtt", f"mqtt://127.0.0.1:{port}/line")
-        eventually(lambda: messages.get("line/status") == {"online": True, "faults": {}, "drift": {}, "time": ANY})
+        eventually(
+            lambda: (
+                messages.get("line/status") == {"online": True, "faults": {}, "drift": {}, "time": ANY, "client": ANY}
+            )
+        )
         before = timestamp()
         answer = station.ask("/v1/inspect?serial=SN7", bad_image.read_bytes())[1]
         message = eventually(lambda: messages.get("line/result"))

@@ -14,6 +14,7 @@ class Backend(ABC):
     """A recipe's graph, ready on a device with the learned state beside it. One caller at a time."""
 
     name: str
+    on_gpu = False
     device: str
     precision: str  # fp32, fp16, bf16 or int8
     probe_error: float  # the largest score error on the probes, once proven

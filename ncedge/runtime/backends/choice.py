@@ -2,6 +2,8 @@
 
 import logging
 from contextlib import ExitStack
+from importlib.metadata import distributions
+from importlib.util import find_spec
 
 from ncedge.errors import NcedgeError, check_choice, describe
 from ncedge.runtime.backends.base import Backend
@@ -66,6 +68,11 @@ def survey() -> dict[str, tuple[bool, str]]:
         except Exception as error:
             found[name] = (False, describe(error))
     return found
+
+
+def gpu_is_installed() -> bool:
+    """Whether this environment was made for a GPU. The hardware cannot tell, since a broken one may be gone."""
+    return bool(find_spec("pycuda") or list(distributions(name="onnxruntime-gpu")))
 
 
 def open_backends(bundle: Bundle, name: str = "auto", precision: str = "auto") -> list[Backend]:

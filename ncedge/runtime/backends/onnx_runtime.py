@@ -71,6 +71,7 @@ class CpuBackend(Backend):
 
 class CudaBackend(CpuBackend):
     name = "cuda"
+    on_gpu = True
 
     @staticmethod
     def survey() -> str:

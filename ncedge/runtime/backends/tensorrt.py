@@ -70,6 +70,7 @@ def _check(succeeded: bool, action: str) -> None:
 
 class TensorRTBackend(Backend):
     name = "tensorrt"
+    on_gpu = True
     _context: Any  # TensorRT's execution context
     _kernels: Any  # TensorRT for RTX's runtime cache
 

@@ -9,8 +9,10 @@ from asyncua import Node, Server, ua
 from asyncua.common.callback import CallbackType
 
 from ncedge.errors import NcedgeError, describe
+from ncedge.station.plc.opcua_ranges import Ranges
 from ncedge.station.plc.opcua_security import secured_server
 from ncedge.station.plc.registers import REGISTERS, read_registers
+from ncedge.station.plc.triggers import Triggers
 from ncedge.station.settings import OpcUaSettings
 from ncedge.station.station import Station
 
@@ -38,7 +40,7 @@ async def serving_opcua(station: Station, settings: OpcUaSettings) -> AsyncItera
 
 class _Nodes:
     def __init__(self, station: Station, server: Server) -> None:
-        self._station, self._server = station, server
+        self._station, self._server, self._triggers = station, server, Triggers(station)
         self._nodes: dict[str, Node] = {}
         self._shown: dict[str, Any] = {}
         self._news, self._refreshing = asyncio.Event(), asyncio.Lock()
@@ -50,6 +52,10 @@ class _Nodes:
             self._nodes[name] = await folder.add_variable(ua.NodeId(name, index), f"{index}:{name}", _variant(value))
         for name in ("Trigger", "NextSerial", "NextProduct"):
             await self._nodes[name].set_writable()
+        await self._nodes[_STATE].write_value_rank(ua.ValueRank.OneDimension)
+        await self._nodes[_STATE].write_array_dimensions([len(REGISTERS)])
+        self._ranges = Ranges(self._server, self._nodes[_STATE], read_registers(self._station))
+        self._server.subscribe_server_callback(CallbackType.PreWrite, self._before_write)
         self._server.subscribe_server_callback(CallbackType.PreRead, self._before_read)
         self._server.subscribe_server_callback(CallbackType.PostWrite, self._after_write)
 
@@ -66,21 +72,37 @@ class _Nodes:
             for name, value in self._values().items():
                 if self._shown.get(name) != value:
                     self._shown[name] = value
-                    await self._server.write_attribute_value(self._nodes[name].nodeid, ua.DataValue(_variant(value)))
+                    await self._set(name, value)
+
+    async def _set(self, name: str, value: Any) -> None:
+        await self._server.write_attribute_value(self._nodes[name].nodeid, ua.DataValue(_variant(value)))
+        if name == _STATE:
+            await self._ranges.show(value)
 
     async def _before_read(self, event: Any, _: object) -> None:
         if event.is_external:
+            await self._ranges.redirect(event.request_params.NodesToRead)
             await self._refresh()
+
+    async def _before_write(self, event: Any, _: object) -> None:
+        """asyncua would take an array, or no value at all. It does refuse a Boolean, as BadTypeMismatch."""
+        for write in event.request_params.NodesToWrite if event.is_external else ():
+            given, status = write.Value.Value, write.Value.StatusCode
+            if not given or given.is_array or write.IndexRange or (status and not status.is_good()):
+                write.Value = ua.DataValue(ua.Variant(False))
 
     async def _after_write(self, event: Any, _: object) -> None:
         """After the whole request, so that it may hold the serial number and the trigger in any order."""
         writes = zip(event.request_params.NodesToWrite, event.response_params, strict=True)
-        for write, status in writes:
-            if event.is_external and write.NodeId == self._nodes["Trigger"].nodeid and status.is_good():
-                serial, product = self._text("NextSerial"), self._text("NextProduct")
-                self._station.trigger(write.Value.Value.Value or 0, serial, product)
-                self._shown.pop("Trigger", None)
-                await self._refresh()
+        written = {write.NodeId: write.Value.Value.Value for write, status in writes if status.is_good()}
+        if not event.is_external or (value := written.get(self._nodes["Trigger"].nodeid)) is None:
+            return
+        with_serial = self._nodes["NextSerial"].nodeid in written
+        if self._triggers.write(value, self._text("NextSerial"), self._text("NextProduct"), with_serial):
+            await self._set("NextSerial", "")
+        self._shown.pop("Trigger", None)
+        await self._refresh()
+        await self._triggers.recorded()
 
     def _text(self, name: str) -> str:
         return str(self._server.read_attribute_value(self._nodes[name].nodeid).Value.Value or "").strip()

@@ -1,19 +1,16 @@
-"""Who may connect over OPC UA, and the station's own certificate."""
+"""Who may connect over OPC UA, and with which certificate the station answers."""
 
 import secrets
-import socket
 from pathlib import Path
 
 from asyncua import Server, ua
-from asyncua.crypto import cert_gen
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.user_managers import UserManager
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
-from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from ncedge.errors import NcedgeError, describe
-from ncedge.formats.storage import write_whole
+from ncedge.station.certificates import own_certificate
 from ncedge.station.settings import OpcUaSettings
 
 _ENCRYPTED = [
@@ -21,7 +18,6 @@ _ENCRYPTED = [
     ua.SecurityPolicyType.Aes128Sha256RsaOaep_SignAndEncrypt,
     ua.SecurityPolicyType.Aes256Sha256RsaPss_SignAndEncrypt,
 ]
-_VALID_DAYS = 20 * 365  # a line must not stop because a year has passed
 
 
 class _Users(UserManager):
@@ -51,7 +47,7 @@ async def secured_server(settings: OpcUaSettings, own_folder: Path) -> Server:
     server.set_identity_tokens([ua.UserNameIdentityToken if settings.user else ua.AnonymousIdentityToken])
 
     given = settings.certificate and settings.key and (settings.certificate, settings.key)
-    certificate_path, key_path = given or _own_certificate(own_folder)
+    certificate_path, key_path = given or own_certificate(own_folder, settings.address.host, opcua=True)
     certificate, key = _read_certificate(certificate_path), key_path.read_bytes()
     await server.load_certificate(certificate.public_bytes(Encoding.DER), "der")
     try:
@@ -78,17 +74,3 @@ def _application_uri(certificate: x509.Certificate, path: Path) -> str:
         return names.get_values_for_type(x509.UniformResourceIdentifier)[0]
     except (x509.ExtensionNotFound, IndexError):
         raise NcedgeError(f"{path} has no URI among its subject alternative names, which OPC UA needs") from None
-
-
-def _own_certificate(folder: Path) -> tuple[Path, Path]:
-    """Made once, since clients pin it."""
-    certificate_path, key_path = folder / "certificate.der", folder / "key.pem"
-    if not (certificate_path.is_file() and key_path.is_file()):
-        host, key = socket.gethostname(), cert_gen.generate_private_key()
-        names = [x509.UniformResourceIdentifier(f"urn:{host}:ncedge"), x509.DNSName(host)]
-        uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-        certificate = cert_gen.generate_self_signed_app_certificate(key, "ncedge station", {}, names, uses, _VALID_DAYS)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        write_whole(key_path, cert_gen.dump_private_key_as_pem(key))
-        write_whole(certificate_path, certificate.public_bytes(Encoding.DER))
-    return certificate_path, key_path

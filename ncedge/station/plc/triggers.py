@@ -1,0 +1,24 @@
+"""A PLC's writes to the trigger, and which of them use up the serial number."""
+
+import asyncio
+
+from ncedge.station.station import Station
+
+
+class Triggers:
+    """A serial number belongs to one trigger. If it stayed, the next part would be recorded under it too."""
+
+    def __init__(self, station: Station) -> None:
+        self._station, self._used = station, ""
+
+    def write(self, value: int, serial: str, product: str | None, serial_in_request: bool) -> bool:
+        """Returns whether the serial number must be cleared. A PLC may repeat its whole request in every cycle."""
+        if self._station.trigger(value, serial, product):
+            self._used = serial or self._used
+            return True
+        return serial_in_request and serial == self._used
+
+    async def recorded(self) -> None:
+        """Await this before the write is acknowledged, so that its part has a row whatever happens next."""
+        if (noted := self._station.noted) and not noted.done():
+            await asyncio.shield(asyncio.wrap_future(noted))
