@@ -1,21 +1,26 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PEERS ?= $(abspath $(VENV))/peers
 # glibc is told to keep freed tensors, because faulting their pages in again is slow in a virtual machine.
-PYTEST := OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=2147483648 \
+PYTEST := PATH="$$PATH:$(PEERS)/bin" OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=2147483648 \
   $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test quick lint gpu-check
+.PHONY: demo test quick lint gpu-check peers
 
 demo: $(VENV)/.demo
 	$(BIN)/ncedge demo
 
-test: $(VENV)/.test
+test: $(VENV)/.test peers
 	$(PYTEST)
 
 # Under two minutes, for use between commits.
 quick: $(VENV)/.test
 	$(PYTEST) -m "not slow"
+
+# Chromium, a broker, a PLC's client and a camera's stream. Tests go on without one that cannot be installed.
+peers: | $(BIN)/pip
+	-tests/install-peers.sh "$(PEERS)"
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

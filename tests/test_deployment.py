@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import yaml
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
@@ -11,11 +12,23 @@ ROOT = Path(__file__).parents[1]
 @pytest.mark.parametrize("recipe", ["docs/deployment.md", "deploy/Dockerfile.jetson"])
 def test_pip_is_upgraded_before_ncedge_is_installed_on_a_jetson(recipe):
     after_venv = (ROOT / recipe).read_text().partition("--system-site-packages")[2]
-    assert "--upgrade pip" in after_venv[: after_venv.index("[gpu,station]")]
+    assert "--upgrade pip" in after_venv[: after_venv.index("[gpu,station")]
 
 
-def test_the_service_may_use_a_jetsons_gpu():
-    assert "SupplementaryGroups=video render" in (ROOT / "deploy/ncedge.service").read_text().splitlines()
+def test_the_service_may_use_a_gpu_and_is_always_restarted():
+    lines = (ROOT / "deploy/ncedge.service").read_text().splitlines()
+    unit = dict(line.split("=", 1) for line in lines if "=" in line and not line.startswith("#"))
+    assert unit["SupplementaryGroups"] == "video render"
+    assert not {"DynamicUser", "NoNewPrivileges", "PrivateDevices"} & set(unit)  # each keeps CUDA from its devices
+    assert (unit["Restart"], unit["StartLimitIntervalSec"]) == ("always", "0")
+
+
+def test_a_container_has_every_connection_and_is_restarted():
+    for name in ("Dockerfile.jetson", "Dockerfile.x86"):
+        assert '"/src[gpu,station,genicam,opcua]"' in (ROOT / "deploy" / name).read_text()
+    assert (
+        yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]["station"]["restart"] == "unless-stopped"
+    )
 
 
 def gpu_extra(machine, python):

@@ -15,6 +15,15 @@ from ncedge.errors import NcedgeError, describe
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _SETTINGS = ("config.json", "preprocessor_config.json")
 _TOKENIZER = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.json", "merges.txt")
+_REVISIONS = {  # those that were measured, so that a later upload cannot change a model; others follow `main`
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/dinov2-large": "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c",
+    "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet18.tv_in1k": "bbd144b3e5565108aad885f145491d11bc6ce807",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/wide_resnet50_2.tv_in1k": "343c5fa59ca8a131e0cdf42144a641b36a0387c2",
+}
 
 
 def fetch(source: str, tokenizer: bool = False) -> Path:
@@ -24,7 +33,7 @@ def fetch(source: str, tokenizer: bool = False) -> Path:
         if folder.is_absolute() or source.startswith("."):
             raise NcedgeError(f"{source}: no such folder")
         try:
-            folder = Path(hf_hub_download(source, _SETTINGS[0])).parent
+            folder = Path(hf_hub_download(source, _SETTINGS[0], revision=_REVISIONS.get(source))).parent
             for name in (_SETTINGS[1], *_TOKENIZER * tokenizer):
                 _download(source, name)
             any(_download(source, name) for name in _WEIGHTS)
@@ -37,7 +46,7 @@ def fetch(source: str, tokenizer: bool = False) -> Path:
 
 def _download(source: str, name: str) -> bool:
     try:
-        return bool(hf_hub_download(source, name))
+        return bool(hf_hub_download(source, name, revision=_REVISIONS.get(source)))
     except RemoteEntryNotFoundError:
         return False
     except FileNotFoundError:  # offline, and not in the cache

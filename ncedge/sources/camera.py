@@ -45,7 +45,7 @@ class Camera(Feed):
 
     def _connect(self) -> Pictures:
         if "://" in self._address and " ! " not in self._address:
-            return read_stream(self._address, max(self._stall_s, 2))
+            return read_stream(self._address, max(self._stall_s, 2), self._settings.certificate)
         return read_device(self._settings)
 
     def _produce(self) -> None:

@@ -1,6 +1,7 @@
 """What a station file says about one camera."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -12,7 +13,7 @@ GENICAM = "genicam:"
 PIXEL_FORMAT = re.compile(r"(Mono|Bayer(?P<tile>RG|GR|GB|BG))(8|10|12|16)|(?P<order>RGB|BGR)8(Packed)?")
 USB = re.compile(r"\d+|/dev/(video|v4l/).+")
 STREAM = re.compile(r"(rtsps?|https?)://.+|.+ ! .+", re.DOTALL)  # from a network, or through GStreamer
-_OF_ANY = {"source", "delay"}
+_OF_ANY = {"source", "delay", "certificate"}
 _OF_USB = {"size", "rate", "exposure", "gain", "pixel_format"}
 
 
@@ -25,6 +26,7 @@ def _split(size: object) -> object:
 class CameraSettings(Schema):
     source: str | None = Field(None, min_length=1)  # with none, this view's images are uploaded
     delay: float = Field(0, ge=0)  # seconds after the trigger before which no frame counts
+    certificate: Path | None = None  # that a stream over TLS must have, or be signed by
     size: Annotated[tuple[Length, Length], BeforeValidator(_split)] | None = None
     rate: float | None = Field(None, gt=0)  # frames a second
     exposure: float | None = Field(None, gt=0)  # microseconds
@@ -40,6 +42,8 @@ class CameraSettings(Schema):
     @model_validator(mode="after")
     def _suits_its_source(self) -> "CameraSettings":
         source, pixel_format = self.source or "", self.pixel_format
+        if self.certificate and not source.startswith(("rtsps://", "https://")):
+            raise ValueError("certificate can be set only for rtsps:// and https:// streams")
         if source.startswith(GENICAM):
             if pixel_format and not PIXEL_FORMAT.fullmatch(pixel_format):
                 raise ValueError(

@@ -1,6 +1,7 @@
 """One connection to a network stream, a USB camera or a GStreamer pipeline."""
 
 from collections.abc import Generator
+from pathlib import Path
 
 import av
 import cv2
@@ -15,11 +16,15 @@ Pictures = Generator[tuple[np.ndarray, float | None], None, None]
 _V4L2_MANUAL, _V4L2_EXPOSURE_US = 1, 100
 
 
-def read_stream(url: str, patience_s: float) -> Pictures:
+def read_stream(url: str, patience_s: float, certificate: Path | None = None) -> Pictures:
     """With PyAV, because OpenCV hides a change of size and a frame that was decoded from damaged data."""
     stamped = url.startswith("rtsp")  # over HTTP, FFmpeg makes the times up
+    # Cameras sign their own certificates, which FFmpeg refuses by default from version 9.
+    tls = {"tls_verify": "1", "ca_file": str(certificate)} if certificate else {"tls_verify": "0"}
     try:
-        with av.open(url, options={"rtsp_flags": "prefer_tcp"}, timeout=(5 * patience_s, patience_s)) as container:
+        with av.open(
+            url, options={"rtsp_flags": "prefer_tcp", **tls}, timeout=(5 * patience_s, patience_s)
+        ) as container:
             if not container.streams.video:
                 raise NcedgeError("it holds no video")
             video = container.streams.video[0]

@@ -57,6 +57,8 @@ def _anchored(path: Path, info: ValidationInfo) -> Path:
 def _camera(given: object, info: ValidationInfo) -> object:
     """A camera may be written as its source alone."""
     camera = given if isinstance(given, dict) else {"source": given}
+    if isinstance(certificate := camera.get("certificate"), str):
+        camera = camera | {"certificate": _anchored(Path(certificate), info)}
     if info.context and isinstance(source := camera.get("source"), str) and source and not is_device(source):
         return camera | {"source": str(_anchored(Path(source), info))}
     return camera

@@ -85,7 +85,7 @@ def test_fp16_halves_the_blocks_and_keeps_the_confidences(kind, request, good_im
 
 
 def test_gated_weights_say_how_to_get_access(ncedge, plate, tiny_yaml, tmp_path, monkeypatch):
-    def gated(*_):
+    def gated(*_, **__):
         raise GatedRepoError("401", response=SimpleNamespace(headers={}, request=None))
 
     monkeypatch.setattr(weights, "hf_hub_download", gated)

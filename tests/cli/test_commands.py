@@ -143,7 +143,7 @@ def test_a_mistake_gives_one_clear_message(
 
 
 def test_weights_that_cannot_be_downloaded_give_advice(ncedge, plate, tmp_path, monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError("no route")
 
     monkeypatch.setattr(weights, "hf_hub_download", offline)
