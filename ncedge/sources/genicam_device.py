@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -13,8 +14,9 @@ from pypylon import genicam, pylon
 from ncedge.errors import ImageError, NcedgeError
 from ncedge.sources.settings import GENICAM, PIXEL_FORMAT, CameraSettings
 
-_NO_IDS = 2**64 - 1  # from a camera that does not number its frames
+_NO_ID = 2**64 - 1
 _LAST_GIGE_ID = 65535  # which 1 follows
+_CLOCKS = {"TimestampLatch": "TimestampLatchValue", "GevTimestampControlLatch": "GevTimestampValue"}
 _OTHER_TRIGGERS = ("FrameBurstStart", "AcquisitionStart")
 
 
@@ -60,6 +62,7 @@ class Device:
         with _plainly():
             self.camera = pylon.InstantCamera(pylon.TlFactory.GetInstance().CreateDevice(found[0]))
         self._last_id: int | None = None
+        self._stamp = 0  # of the last frame's exposure, in the camera's ticks
         try:
             with _plainly():
                 self.camera.Open()
@@ -139,7 +142,7 @@ class Device:
             if not result.IsValid():
                 return None
             with result:
-                former, self._last_id = self._last_id, result.BlockID
+                former, self._last_id, self._stamp = self._last_id, result.BlockID, result.TimeStamp
                 if not result.GrabSucceeded():
                     raise ImageError(f"the frame is incomplete: {result.ErrorDescription}")
                 if not follows(former, result.BlockID):
@@ -147,12 +150,35 @@ class Device:
                 pixels = result.Array
         return pixels if self._conversion is None else cv2.cvtColor(pixels, self._conversion)
 
+    def _read(self, *names: str) -> float | None:
+        nodes = (self.camera.GetNodeMap().GetNode(name) for name in names)
+        return next((node.Value for node in nodes if node.IsReadable()), None)
+
+    def exposed(self, absent: float) -> float:
+        """The earliest time at which the last frame's exposure began. At the time `absent`, it had not yet come."""
+        with _plainly():
+            for latch, value in _CLOCKS.items():
+                if self._stamp and (command := self._node(latch)) is not None:
+                    asked = time.monotonic()
+                    command.Execute()
+                    if (ticks := (self._read(value) or 0) - self._stamp) > 0:
+                        return asked - ticks / (self._read("GevTimestampTickFrequency") or 1e9)
+            # Without a clock: reading the sensor and sending the frame each take one frame's time at most.
+            exposure_us = self._read("ExposureTime", "ExposureTimeAbs")
+            rate = self._read("BslResultingAcquisitionFrameRate", "ResultingFrameRate", "ResultingFrameRateAbs")
+        if not (exposure_us and rate):
+            raise NcedgeError("it does not tell when it exposed a frame; use the trigger `software`")
+        return absent - exposure_us / 1e6 - 2 / rate
+
     def close(self) -> None:
         self.camera.DestroyDevice()
 
 
 def follows(former: int | None, frame_id: int) -> bool:
-    return former is None or frame_id in (former + 1, _NO_IDS) or (former, frame_id) == (_LAST_GIGE_ID, 1)
+    """A GigE camera that does not number its frames calls each 0. On USB, 0 is the first."""
+    if former is None or _NO_ID in (former, frame_id):
+        return True
+    return frame_id == former + 1 or (former, frame_id) in ((0, 0), (_LAST_GIGE_ID, 1))
 
 
 def _conversion(tile: str | None, order: str | None) -> int | None:

@@ -3,7 +3,9 @@
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
 from itertools import count
+from typing import NamedTuple
 
 from ncedge.errors import ImageError, NcedgeError
 from ncedge.sources.base import UNKNOWN, Feed, Frame
@@ -13,6 +15,11 @@ from ncedge.sources.settings import CameraSettings
 _RETRY_S = 0.5
 _IDLE_S = 0.1  # between looks at a camera that nobody asks for a frame
 _POLL_S = 0.002  # the precision with which a hardware-triggered frame's arrival is known
+
+
+class _Request(NamedTuple):
+    made: float
+    deadline: float
 
 
 class IndustrialCamera(Feed):
@@ -26,13 +33,13 @@ class IndustrialCamera(Feed):
         self._settings, self.triggered, self.live = settings, triggered, settings.software_triggered
         self._numbers, self._looked = count(), time.monotonic()
         self._trouble: str | None = None
-        self._requests: list[float] = []  # the deadlines of those that have had no frame
+        self._requests: list[_Request] = []  # those that have had no frame
         self._asked = threading.Condition()
         self.device: Device | None = None
 
     def request(self, deadline: float) -> None:
         with self._asked:
-            self._requests.append(deadline)
+            self._requests.append(_Request(time.monotonic(), deadline))
             self._asked.notify()
 
     def _produce(self) -> None:
@@ -80,18 +87,20 @@ class IndustrialCamera(Feed):
         while not self._closed.is_set():
             with self._asked:
                 # A trigger has had no frame. If that came now, it would be taken for the next part's.
-                overdue = len(self._requests) > 1 or any(each < time.monotonic() for each in self._requests)
+                overdue = len(self._requests) > 1 or any(each.deadline < time.monotonic() for each in self._requests)
                 if overdue:
-                    self._requests = [each for each in self._requests[-1:] if each >= time.monotonic()]
+                    self._requests = [each for each in self._requests[-1:] if each.deadline >= time.monotonic()]
             if overdue:
                 device.restart()
             look = time.monotonic()
-            if not (frame := self._receive(device, _POLL_S, empty - self._settings.delay)):
+            if not (frame := self._receive(device, _POLL_S, UNKNOWN)):
                 empty = look
                 continue
-            with self._asked:
-                expected = len(self._requests) == 1
-                self._requests = self._requests[1:]
+            frame = replace(frame, taken=device.exposed(empty) - self._settings.delay)
+            with self._asked:  # a frame that was exposed before the request leaves it waiting for its own
+                expected = len(self._requests) == 1 and frame.taken >= self._requests[0].made
+                if expected or len(self._requests) > 1:
+                    self._requests = self._requests[1:]
             if expected or not self.triggered:
                 self._put(frame)
             else:

@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -115,10 +116,47 @@ def test_a_hardware_trigger_counts_only_the_one_pulse_that_follows_a_request(con
     source.request(time.monotonic() + 0.05)
     eventually(lambda: restarts)  # it had no frame, so one that is late must not reach the next part
     source.request((asked := time.monotonic()) + 30)
-    eventually(lambda: source._looked > asked + 0.01)
+    eventually(lambda: source._looked > asked + 0.3)  # the emulator has no clock, so the frame is dated early
     device.wait_until_ready(30)
     device.fire()
     assert (frame := next(frames)).taken >= asked and frame.image is not None
+
+
+def test_a_pulse_before_the_request_does_not_answer_although_its_frame_comes_after(connect):
+    source = connect(trigger="Line1", exposure=400_000)[0]
+    source.device.wait_until_ready(30)
+    source.device.fire()
+    source.request(time.monotonic() + 30)
+    eventually(lambda: source.dropped == 1)
+    assert len(source._requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("latch", "features"),
+    [
+        ("TimestampLatch", {"TimestampLatchValue": 7_250_000_000}),
+        ("GevTimestampControlLatch", {"GevTimestampValue": 7_031_250_000, "GevTimestampTickFrequency": 125_000_000}),
+    ],
+)
+def test_a_frame_is_dated_by_the_cameras_clock(connect, monkeypatch, latch, features):
+    """The emulator has no clock, so this one is simulated. By it, the exposure began a quarter of a second ago."""
+    device, shown = connect(trigger="Line1")[0].device, {}
+    command = SimpleNamespace(Execute=lambda: shown.update(features))
+    monkeypatch.setattr(device, "_node", {latch: command}.get)
+    monkeypatch.setattr(device, "_read", shown.get)
+    device._stamp, before = 7_000_000_000, time.monotonic()
+    assert before <= device.exposed(absent=0) + 0.25 <= time.monotonic()
+
+
+@pytest.mark.parametrize(
+    ("ids", "whole"),
+    [((0, 0), True), ((0, 1), True), ((65535, 1), True), ((2**64 - 1, 9), True), ((5, 0), False), ((0, 2), False)],
+)
+def test_a_frame_id_of_zero_is_the_first_or_means_none(ids, whole):
+    pytest.importorskip("pypylon")
+    from ncedge.sources.genicam_device import follows
+
+    assert follows(*ids) == whole
 
 
 def test_capture_saves_what_the_station_would_see(ncedge, emulated, good_image, tmp_path, monkeypatch):
