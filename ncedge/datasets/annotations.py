@@ -4,8 +4,8 @@ import base64
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
@@ -57,6 +57,7 @@ class Outlines:
     image: PurePosixPath  # as the file names it
     size: tuple[int, int]  # width, height
     shapes: tuple[Shape, ...]
+    flags: Mapping[str, bool] = field(default_factory=dict)  # LabelMe's tick boxes for the whole image
 
     def __str__(self) -> str:
         return f"{self.file} ({self.image.name})"
@@ -101,8 +102,9 @@ def _draw(canvas: np.ndarray, shape: Shape) -> None:
 
 class _LabelMe(BaseModel):
     shapes: list[Shape]
-    imageWidth: Side
-    imageHeight: Side
+    flags: dict[str, bool] | None = None
+    imageWidth: Side | None = None  # early versions store no size
+    imageHeight: Side | None = None
 
 
 class _CocoImage(BaseModel):
@@ -144,9 +146,11 @@ def read_outlines(path: Path) -> list[Outlines]:
         keys = document.keys() if isinstance(document, dict) else set()
         if "shapes" in keys:
             labelled = checked(_LabelMe, document, path, raises=NcedgeError)
+            if labelled.shapes and not (labelled.imageWidth and labelled.imageHeight):
+                raise ValueError("its shapes need imageWidth and imageHeight; save it again with LabelMe")
             # The file's own name is kept up when images are renamed; the name inside it is not.
-            size = (labelled.imageWidth, labelled.imageHeight)
-            return [Outlines(path, PurePosixPath(path.name), size, tuple(labelled.shapes))]
+            size = (labelled.imageWidth or 1, labelled.imageHeight or 1)
+            return [Outlines(path, PurePosixPath(path.name), size, tuple(labelled.shapes), labelled.flags or {})]
         if {"images", "annotations"} <= keys:
             return _coco_outlines(path, checked(_Coco, document, path, raises=NcedgeError))
         return []

@@ -77,20 +77,21 @@ class Matcher:
                 unmatched.append(mask)
         _warn_of(unmatched)
 
-    def outlines(self, files: Iterable[Path]) -> Iterator[tuple[Path, Outlines]]:
-        """Pairs of an image and what one of these JSON files says about it."""
+    def outlines(self, files: Iterable[Path], empty: bool) -> Iterator[tuple[Path, Outlines]]:
+        """Pairs of an image and what one of these JSON files says about it. With `empty`, also if that is nothing."""
         unmatched = []
         for file in files:
             words = re.split(r"[\W\d_]+", file.stem)
             if file.stem.casefold() not in self._namesakes and any(word.lower() == "train" for word in words):
                 continue  # such as instances_train2024.json
             for outlines in read_outlines(file):
-                if not outlines.shapes or any(map(TRAINING.fullmatch, outlines.image.parts[-3:-1])):
+                marked = outlines.shapes or any(outlines.flags.values())
+                if not (marked or empty) or any(map(TRAINING.fullmatch, outlines.image.parts[-3:-1])):
                     continue
                 folders = file.relative_to(self._root).parts[:-1] + outlines.image.parts[:-1]
                 if image := self._find(outlines.image.stem, folders, outlines):
                     yield image, outlines
-                else:
+                elif marked:
                     unmatched.append(outlines)
         _warn_of(unmatched)
 

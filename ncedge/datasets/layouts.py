@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ncedge.datasets.annotations import Outlines
+from ncedge.datasets.annotations import Outlines, read_outlines
 from ncedge.datasets.folders import files_in, find_images, images_among
 from ncedge.datasets.labels import TRAINING, Matcher, is_label_folder, split_masks
-from ncedge.datasets.masks import read_mask
-from ncedge.errors import NcedgeError
+from ncedge.datasets.masks import read_defect_mask
+from ncedge.datasets.verdicts import GOOD, defect_of, is_ignored, ticked
+from ncedge.errors import NcedgeError, name_some
 
 log = logging.getLogger(__name__)
 
-_GOOD = ("good", "ok", "normal")
 _NOT_GOOD = re.compile(r"(bad|ng|nok|fail|scrap|reject|defect|anomal|abnormal|test)(s|ed|ive|y|ies|ous)?|ground_truth")
 
 
@@ -34,7 +34,7 @@ class Sample:
             return None
         union = np.zeros(shape[:2], bool)
         for path in self.masks:
-            mask = read_mask(path) if isinstance(path, Path) else path.pixels()
+            mask = read_defect_mask(path) if isinstance(path, Path) else path.pixels()
             if mask.shape != union.shape:
                 raise NcedgeError(f"{path} is {mask.shape[1]}×{mask.shape[0]}, but its image is {shape[1]}×{shape[0]}")
             union |= mask
@@ -72,7 +72,7 @@ def find_defects(sources: Iterable[Path], good: Iterable[Path]) -> list[Path]:
     for source in sources:
         for path in _without_masks(source):
             folders = path.relative_to(source).parts[:-1]
-            if path.resolve() in good_files or any(n.lower() in _GOOD or TRAINING.fullmatch(n) for n in folders):
+            if path.resolve() in good_files or any(n.lower() in GOOD or TRAINING.fullmatch(n) for n in folders):
                 raise NcedgeError(f"{path} seems to be a good part; give only bad parts as defects")
             found[path.resolve()] = path
     return list(found.values())
@@ -88,11 +88,15 @@ def _without_masks(source: Path) -> list[Path]:
 def _refuse_labelled(source: Path, images: list[Path]) -> None:
     """Learning a folder of defects as good would make those defects pass."""
     folders = sorted({path.parent for path in images} - {source})
-    sorted_out = {folder.parent for folder in folders if folder.name.lower() in _GOOD}
+    sorted_out = {folder.parent for folder in folders if folder.name.lower() in GOOD}
     for folder in folders:
-        beside_good = folder.parent in sorted_out and folder.name.lower() not in _GOOD
+        beside_good = folder.parent in sorted_out and folder.name.lower() not in GOOD
         if beside_good or any(_NOT_GOOD.fullmatch(name.lower()) for name in folder.relative_to(source).parts):
             raise NcedgeError(f"{folder} seems to hold defects or test images; name the good images' own folder")
+    for file in filter(Path.is_file, (path.with_suffix(".json") for path in images)):
+        flags = ticked(read_outlines(file))
+        if flags and not any(flag.lower() in GOOD for flag in flags):
+            raise NcedgeError(f"{file} flags its image {flags[0]!r}; give only good images, in a folder of their own")
 
 
 def find_samples(root: Path) -> list[Sample]:
@@ -111,7 +115,7 @@ def find_samples(root: Path) -> list[Sample]:
 def labelled_samples(images: Mapping[str, Iterable[Path]]) -> list[Sample]:
     """Samples from files and folders by label. A label that does not mean good names a defect."""
     samples = [
-        Sample(path, None if label.lower() in _GOOD else label)
+        Sample(path, None if label.lower() in GOOD else label)
         for label, paths in images.items()
         for source in paths
         for path in _without_masks(source)
@@ -128,15 +132,42 @@ def _folder_samples(root: Path) -> list[Sample]:
     images = [path for path in images if path.is_relative_to(test) and ".." not in path.relative_to(root).parts]
     kinds = _kinds_by_folder(test, images)
     matcher = Matcher(root, kinds or images, {path for path, defect in kinds.items() if not defect})
-    marks = defaultdict[Path, tuple[Path | Outlines, ...]](tuple)
-    for image, outlines in matcher.outlines(path for path in files if path.suffix.lower() == ".json"):
-        marks[image] += (outlines.without(_GOOD),)
-    if not kinds and marks:
-        kinds = {path: _first_label(marks[path]) for path in images}
-        log.info("Taking the %d images without a marked defect as good", list(kinds.values()).count(None))
+    said = defaultdict[Path, list[Outlines]](list)
+    for image, outlines in matcher.outlines((path for path in files if path.suffix.lower() == ".json"), not kinds):
+        said[image].append(outlines)
+    if kinds:
+        _check_folders(kinds, said, images)
+    elif said:
+        kinds = _kinds_by_annotation(images, said)
+    marks = defaultdict[Path, list[Path | Outlines]](list)
+    for image, annotations in said.items():
+        marks[image] += [each.without(GOOD) for each in annotations if each.shapes]
     for image, mask in matcher.masks(masks) if kinds else ():
-        marks[image] += (mask,)
-    return [Sample(path, defect, marks[path] if defect else ()) for path, defect in kinds.items()]
+        marks[image].append(mask)
+    return [
+        Sample(path, defect, tuple(marks[path]) if defect else ())
+        for path, defect in kinds.items()
+        if not is_ignored(said[path])
+    ]
+
+
+def _check_folders(kinds: Mapping[Path, str | None], said: Mapping[Path, list[Outlines]], images: list[Path]) -> None:
+    """The folders give the labels, so say what they leave out, and stop where a flag contradicts them."""
+    if unsorted := [path for path in images if path not in kinds]:
+        log.warning("Passed over images that are in no folder of good parts or defects: %s", name_some(unsorted, 3))
+    for image, annotations in said.items():
+        flags = ticked(annotations)
+        if flags and any(flag.lower() in GOOD for flag in flags) == bool(kinds[image]):
+            raise NcedgeError(f"{image} is flagged {flags[0]!r}, but lies in the folder of {kinds[image] or 'good'}")
+
+
+def _kinds_by_annotation(images: list[Path], said: Mapping[Path, list[Outlines]]) -> dict[Path, str | None]:
+    if unlabelled := [path for path in images if path not in said]:
+        raise NcedgeError(
+            f"no annotation says whether these are good: {name_some(unlabelled, 3)}. Save a LabelMe file for each, "
+            "list them in the COCO file, or sort all images into a folder named good and folders of defects"
+        )
+    return {path: defect_of(said[path]) for path in images if not is_ignored(said[path])}
 
 
 def _test_files(root: Path) -> list[Path]:
@@ -157,15 +188,10 @@ def _kinds_by_folder(test: Path, images: list[Path]) -> dict[Path, str | None]:
     """Each image's defect, from the folders that lie beside the good one. Empty if there is no good one."""
     for parent in (test, *(each for each in test.iterdir() if each.name.lower() == "images")):
         names = {path: path.relative_to(parent).parts[0] for path in images if parent in path.parent.parents}
-        if any(name.lower() in _GOOD for name in names.values()):
+        if any(name.lower() in GOOD for name in names.values()):
             ordered = sorted(names.items(), key=lambda pair: pair[1])
-            return {path: None if name.lower() in _GOOD else name for path, name in ordered}
+            return {path: None if name.lower() in GOOD else name for path, name in ordered}
     return {}
-
-
-def _first_label(marks: Iterable[Path | Outlines]) -> str | None:
-    shapes = [shape for each in marks if isinstance(each, Outlines) for shape in each.shapes]
-    return (shapes[0].label or "defect") if shapes else None
 
 
 def _visa_split(product: Path) -> Path:

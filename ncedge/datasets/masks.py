@@ -13,6 +13,7 @@ from ncedge.imaging.decoding import decode_values, read_bytes
 from ncedge.imaging.headers import format_of
 
 _JPEG_NOISE = 24  # grey levels, around every edge
+_GROUND = 0.75  # of the border
 _LOOKS = 200  # pixels a side, to tell a mask from a photo
 
 
@@ -33,6 +34,13 @@ def read_mask(path: Path) -> np.ndarray:
         raise UsageError(f"{path}: {error}") from None
 
 
+def read_defect_mask(path: Path) -> np.ndarray:
+    """As `read_mask`. A defect does not surround its part, so black marks on a white ground are the defect."""
+    mask = read_mask(path)
+    is_ground = mask.mean() > 0.5 and _border(mask).mean() > _GROUND and not mask.all()
+    return ~mask if is_ground and path.suffix.lower() != ".json" else mask
+
+
 def looks_like_mask(path: Path) -> bool:
     """Whether an image consists of a few flat colours, as no photo does."""
     try:
@@ -41,7 +49,7 @@ def looks_like_mask(path: Path) -> bool:
         return False
 
 
-def border(pixels: np.ndarray) -> np.ndarray:
+def _border(pixels: np.ndarray) -> np.ndarray:
     return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
 
 
@@ -87,7 +95,7 @@ def _on_clear_layer(pixels: np.ndarray, painted: np.ndarray) -> np.ndarray:
 def _on_ground(pixels: np.ndarray, noise: int) -> np.ndarray:
     """Black is the ground. Without black, it is the colour that fills most of the border and of the image."""
     brightness = pixels.max(axis=2)
-    darkest, ground = brightness.min(), np.sort(border(pixels), axis=0)[sum(pixels.shape[:2])].astype(np.float32)
+    darkest, ground = brightness.min(), np.sort(_border(pixels), axis=0)[sum(pixels.shape[:2])].astype(np.float32)
     neutral = np.ptp(ground) <= noise
     has_black = (brightness <= noise).mean() > 0.02 or (darkest == 0 and _is_flat(pixels) and not noise)
     if has_black:

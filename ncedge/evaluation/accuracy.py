@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ncedge.datasets.layouts import Sample
-from ncedge.datasets.masks import border
 from ncedge.errors import name_some
 from ncedge.evaluation.metrics import PixelTally, Ranking
 from ncedge.progress import progress
@@ -97,7 +96,7 @@ def _label(sample: Sample) -> str:
 def _doubt(mask: np.ndarray) -> str | None:
     if not mask.any():
         return "mark nothing, though their parts are defective"
-    if border(mask).mean() > 0.9 and mask.mean() > 0.5:
+    if mask.mean() > 0.5:
         return "mark most of the image; the defect must be white and the rest black"
     return None
 

@@ -1,6 +1,9 @@
 """Turning image files into pixels, and back."""
 
 import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -13,6 +16,7 @@ from ncedge.imaging.headers import DAMAGED, MAX_PIXELS, TOO_LARGE, Header, forma
 from ncedge.imaging.unfinished import UNFILLED, is_unfilled
 
 MAX_FILE_BYTES = 1 << 30
+LARGE_BYTES = 64 << 20  # of pixels; beyond this they are not kept while an image waits
 
 
 def read_bytes(path: Path) -> bytes:
@@ -34,15 +38,48 @@ def suffix_of(data: bytes) -> str:
     return ".jpg" if kind == "jpeg" else f".{kind}"
 
 
+class _Room:
+    """Lets threads hold only so many pixels between them."""
+
+    def __init__(self, pixels: int) -> None:
+        self._free, self._changed = pixels, threading.Condition()
+
+    @contextmanager
+    def taking(self, pixels: int) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._free >= pixels)
+            self._free -= pixels
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += pixels
+                self._changed.notify_all()
+
+
+_room = _Room(MAX_PIXELS * 5 // 4)  # so that the largest image does not hold up a camera's frames
+
+
+@contextmanager
+def decoded(data: bytes) -> Iterator[np.ndarray]:
+    """As `decode_image`. Other threads' large images wait until the block ends, so keep nothing large beyond it."""
+    header = read_header(data)  # OpenCV tells neither an image's size before decoding it, nor why it fails
+    with _room.taking(header.size[0] * header.size[1]):
+        pixels = _decode(data, header)
+        if pixels.dtype not in (np.uint8, np.uint16):
+            raise ImageError(
+                f"unsupported format: {pixels.dtype} pixels have no fixed white; use unsigned 8 or 16 bits"
+            )
+        if is_unfilled(data, header):
+            raise ImageError(UNFILLED)
+        yield pixels
+        del pixels
+
+
 def decode_image(data: bytes) -> np.ndarray:
     """Grey (H, W) or BGR (H, W, 3) pixels, uint8 or uint16, with EXIF rotation applied."""
-    header = read_header(data)  # OpenCV tells neither an image's size before decoding it, nor why it fails
-    pixels = _decode(data, header)
-    if pixels.dtype not in (np.uint8, np.uint16):
-        raise ImageError(f"unsupported format: {pixels.dtype} pixels have no fixed white; use unsigned 8 or 16 bits")
-    if is_unfilled(data, header):
-        raise ImageError(UNFILLED)
-    return pixels
+    with decoded(data) as pixels:
+        return pixels
 
 
 def decode_values(data: bytes) -> np.ndarray:

@@ -1,8 +1,12 @@
 """The public way to inspect images."""
 
+import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ncedge.runtime.pipeline import ImageInput, Pipeline
 from ncedge.runtime.result import Result
@@ -54,9 +58,10 @@ class Inspector:
         """
         return self._pipeline.inspect(image).result
 
-    def inspect_batch(self, images: Sequence[ImageInput]) -> list[Result]:
-        """Inspect several images, in as few runs as the bundle's batch size allows."""
-        return [inspection.result for inspection in self._pipeline.inspect_all(list(images))]
+    def inspect_batch(self, images: Iterable[ImageInput] | ImageInput) -> list[Result]:
+        """Inspect several images, in as few runs as the bundle's batch size allows. One image gives one result."""
+        given: Any = images
+        return self._pipeline.inspect_all(given if _is_several(given) else [given])
 
     def close(self) -> None:
         """Free the device. Later inspections give `error`."""
@@ -67,3 +72,12 @@ class Inspector:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _is_several(given: object) -> bool:
+    """Text, bytes, open files and frames can be iterated too, but not over images."""
+    if isinstance(given, np.ndarray):
+        is_stack = given.ndim == 4 or (given.ndim == 3 and given.shape[2] > 4 and given.shape[0] != 3)  # not CHW
+        return is_stack or (given.ndim == 1 and given.dtype.kind in "OU")
+    one = (str, bytes, bytearray, memoryview, io.IOBase, Mapping)
+    return isinstance(given, Iterable) and not isinstance(given, one) and getattr(given, "ndim", 1) == 1

@@ -3,16 +3,16 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from ncedge.errors import ImageError, NcedgeError, UsageError, describe, plain_errors
-from ncedge.imaging.decoding import decode_image, read_image
+from ncedge.imaging.decoding import LARGE_BYTES, decoded, read_bytes
 from ncedge.imaging.overlays import LONGEST, overlay, with_banner
 from ncedge.imaging.pixel_formats import mismatch
 from ncedge.imaging.preprocessing import preprocess
@@ -26,7 +26,7 @@ from ncedge.runtime.probes import run_all
 from ncedge.runtime.result import Result
 from ncedge.runtime.routing import rank_recipes
 
-ImageInput = str | os.PathLike[str] | bytes | np.ndarray
+ImageInput = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,17 @@ class Prepared:
     """An image that is ready for the model, or the fault that stands in its place."""
 
     source: str | None
-    pixels: np.ndarray | None = None  # as decoded
-    recipes: tuple[int, ...] = ()  # those that may know it, the likeliest first
-    frame: np.ndarray | None = None  # the input of the first of them
+    shape: tuple[int, ...] = ()  # as decoded
+    recipe: int | None = None  # the likeliest to know it
+    frame: np.ndarray | None = None  # that recipe's input
+    others: Iterable[tuple[int, np.ndarray]] = ()  # further recipes with their inputs, perhaps made only when asked for
     fault: str = "not inspected"
     stages_ms: dict[str, float] = field(default_factory=dict)
     misfit: str | None = None  # why the likeliest recipe of all cannot take its depth or colour mode
+
+    def detached(self) -> "Prepared":
+        """A copy that no longer needs the image's own pixels."""
+        return replace(self, others=list(self.others))
 
 
 @dataclass(frozen=True)
@@ -95,49 +100,65 @@ class Pipeline:
     def inspect(self, image: ImageInput) -> Inspection:
         return self.finish([self.prepare(image)])[0]
 
-    def inspect_all(self, images: Sequence[ImageInput]) -> list[Inspection]:
-        """Later images are decoded and resized while the model runs. Each batch starts as soon as it is full."""
-        done: dict[int, Inspection] = {}
-        waiting: dict[tuple[int, ...], dict[int, Prepared]] = {}  # by recipe and position
+    def inspect_all(self, images: Iterable[ImageInput]) -> list[Result]:
+        """Each image is prepared before the next is asked for, and meanwhile the model runs the last full batch."""
+        done: dict[int, Result] = {}
+        waiting: dict[int | None, dict[int, Prepared]] = {}  # by recipe and position
+        running: list[Future[None]] = []
 
         def run(batch: dict[int, Prepared]) -> None:
-            done.update(zip(batch, self.finish(list(batch.values())), strict=True))
+            done.update(zip(batch, (each.result for each in self.finish(list(batch.values()))), strict=True))
 
-        with ThreadPoolExecutor(1) as reader:
-            ahead = [reader.submit(self.prepare, image) for image in images[: self.bundle.manifest.batch]]
-            for index in range(len(images)):
-                image, later = ahead.pop(0).result(), index + self.bundle.manifest.batch
-                ahead += [reader.submit(self.prepare, each) for each in images[later : later + 1]]
-                batch = waiting.setdefault(image.recipes[:1], {})
-                batch[index] = image
+        with ThreadPoolExecutor(1) as model:
+            for index, given in enumerate(images):
+                image = self.prepare(given)
+                batch = waiting.setdefault(image.recipe, {})
+                # A generator may fill one array again and again.
+                batch[index] = image if isinstance(images, (list, tuple)) else image.detached()
                 if len(batch) == self.bundle.manifest.batch:
-                    run(waiting.pop(image.recipes[:1]))
-        for batch in waiting.values():
-            run(batch)
-        return [done[index] for index in range(len(images))]
+                    running.append(model.submit(run, waiting.pop(image.recipe)))
+                if len(running) > 1:
+                    running.pop(0).result()
+            for future in running + [model.submit(run, batch) for batch in waiting.values()]:
+                future.result()
+        return [done[index] for index in range(len(done))]
 
     def prepare(self, image: ImageInput, source: str | None = None) -> Prepared:
         """The stages before the model. They may run in another thread, ahead of `finish`."""
         source = source or (os.fspath(image) if isinstance(image, (str, os.PathLike)) else None)
-        recipes, stages_ms = self.bundle.manifest.recipes, dict[str, float]()
+        stages_ms = dict[str, float]()
         try:
-            with _timed(stages_ms, "decode"):
-                pixels = _pixels(image)
-            with _timed(stages_ms, "preprocess"):
-                misfits = {index: mismatch(pixels, recipes[index].geometry) for index in rank_recipes(pixels, recipes)}
-                misfit = next(iter(misfits.values()))
-                if not (order := tuple(index for index, problem in misfits.items() if not problem)):
-                    raise ImageError(misfit)
-                frame = preprocess(pixels, recipes[order[0]].geometry)
+            with ExitStack() as stack:
+                with _timed(stages_ms, "decode"):
+                    pixels = stack.enter_context(pixels_of(image))
+                with _timed(stages_ms, "preprocess"):
+                    prepared = self._preprocessed(pixels, source, stages_ms)
+                del pixels  # before the next large image is let in
+                return prepared
         except Exception as error:
             return Prepared(source, fault=describe(error), stages_ms=stages_ms)
-        return Prepared(source, pixels, order, frame, stages_ms=stages_ms, misfit=misfit)
+
+    def _preprocessed(self, pixels: np.ndarray, source: str | None, stages_ms: dict[str, float]) -> Prepared:
+        recipes = self.bundle.manifest.recipes
+        misfits = {index: mismatch(pixels, recipes[index].geometry) for index in rank_recipes(pixels, recipes)}
+        misfit = next(iter(misfits.values()))
+        if not (order := [index for index, problem in misfits.items() if not problem]):
+            raise ImageError(misfit)
+
+        def others() -> Iterator[tuple[int, np.ndarray]]:
+            for index in order[1:]:
+                with suppress(ImageError):
+                    yield index, preprocess(pixels, recipes[index].geometry)
+
+        frame = preprocess(pixels, recipes[order[0]].geometry)
+        image = Prepared(source, pixels.shape, order[0], frame, others(), stages_ms=stages_ms, misfit=misfit)
+        return image if order[1:] and pixels.nbytes <= LARGE_BYTES else image.detached()
 
     def finish(self, images: Sequence[Prepared]) -> list[Inspection]:
         """The model and the stages after it, in as few runs as the batch size allows."""
-        done = {index: _error(image, image.fault) for index, image in enumerate(images) if image.frame is None}
-        for recipe in {image.recipes[0] for image in images if image.frame is not None}:
-            batch = {index: image for index, image in enumerate(images) if image.recipes[:1] == (recipe,)}
+        done = {index: _error(image, image.fault) for index, image in enumerate(images) if image.recipe is None}
+        for recipe in {image.recipe for image in images if image.recipe is not None}:
+            batch = {index: image for index, image in enumerate(images) if image.recipe == recipe}
             done |= zip(batch, self._run(recipe, list(batch.values())), strict=True)
         return [self._ask_other_recipes(image, done[index]) for index, image in enumerate(images)]
 
@@ -158,11 +179,11 @@ class Pipeline:
             return [replace(_error(image, reason), backend_failed=True) for image in images]
 
     def _judge(self, image: Prepared, outputs: Tensors, model_ms: float) -> Inspection:
-        assert image.pixels is not None and image.frame is not None
+        assert image.recipe is not None and image.frame is not None
         stages_ms = image.stages_ms | {"model": image.stages_ms.get("model", 0) + model_ms}
         try:
             with _timed(stages_ms, "postprocess"):
-                findings = self._readers[image.recipes[0]](outputs, image.frame, image.pixels.shape)
+                findings = self._readers[image.recipe](outputs, image.frame, image.shape)
                 verdict = decide(findings.evidence(self.rules), self.rules)
                 result = explain(findings, verdict, self.rules, image.source)
         except ImageError as error:
@@ -172,17 +193,10 @@ class Pipeline:
 
     def _ask_other_recipes(self, image: Prepared, first: Inspection) -> Inspection:
         """A part is unknown only if no recipe knows it."""
-        latest = first
-        for recipe in image.recipes[1:]:
-            if not (latest.findings and latest.findings.unknown and image.pixels is not None):
-                break
-            try:
-                frame = preprocess(image.pixels, self.bundle.manifest.recipes[recipe].geometry)
-            except ImageError:
-                continue
-            (latest,) = self._run(
-                recipe, [Prepared(image.source, image.pixels, (recipe,), frame, stages_ms=latest.stages_ms)]
-            )
+        latest, others = first, iter(image.others)
+        while latest.findings and latest.findings.unknown and (other := next(others, None)):
+            recipe, frame = other
+            (latest,) = self._run(recipe, [replace(image, recipe=recipe, frame=frame, stages_ms=latest.stages_ms)])
         if image.misfit and latest.findings and latest.findings.unknown:
             return _error(image, image.misfit)
         if latest is not first and latest.findings and latest.findings.unknown:
@@ -215,11 +229,11 @@ def _error(image: Prepared, reason: str) -> Inspection:
     return Inspection(result, image.stages_ms, image.frame)
 
 
-def _pixels(image: ImageInput) -> np.ndarray:
+def pixels_of(image: ImageInput) -> AbstractContextManager[np.ndarray]:
     if isinstance(image, np.ndarray):
-        return image
-    if isinstance(image, bytes):
-        return decode_image(image)
+        return nullcontext(image)
+    if isinstance(image, (bytes, bytearray, memoryview)):
+        return decoded(bytes(image))
     if isinstance(image, (str, os.PathLike)):
-        return read_image(Path(image))
+        return decoded(read_bytes(Path(image)))
     raise ImageError(f"expected a path, a file's bytes or a NumPy array; got {type(image).__name__}")

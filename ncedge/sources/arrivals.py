@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ncedge.datasets.folders import is_image_name, is_system_folder
+from ncedge.datasets.folders import is_image_name, is_system_folder, is_unread, warn_of_unread
 from ncedge.sources.base import UNKNOWN
 
 _REMEMBERED = 1000  # files that are not, or not yet, images to read
@@ -45,6 +45,7 @@ class Arrivals:
         self._folder, self._skip = folder, skip
         self.images: dict[Path, Arrival] = {}
         self._others: dict[Path, Arrival] = {}  # temporary names, and images that were given up on
+        self._named: set[str] = set()  # the suffixes that a warning has named
         self.overwritten = 0  # finished images that were never read
         self.lock = threading.RLock()
 
@@ -83,6 +84,9 @@ class Arrivals:
             self._others.pop(path, None)
             self.images[path] = arrival
         else:
+            if is_unread(path) and path.suffix not in self._named:
+                self._named.add(path.suffix)
+                warn_of_unread([path])
             self.set_aside(path, arrival)
         return arrival
 

@@ -5,16 +5,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from ncedge.imaging.decoding import decode_image, encode_image, read_bytes
-from ncedge.runtime.pipeline import Pipeline, Prepared
+from ncedge.runtime.pipeline import Pipeline, Prepared, pixels_of
 
 UNKNOWN = -math.inf  # the time of a frame that could be of any age
-_QUEUE = 8  # frames
+_QUEUE, _QUEUE_BYTES = 8, 256 << 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,15 @@ class Frame:
         if isinstance(self.image, np.ndarray):
             return self.file or encode_image(self.image, ".png")
         return read_bytes(self.image) if isinstance(self.image, Path) else self.image or b""
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+        return sum(memoryview(each).nbytes for each in (self.image, self.file) if isinstance(each, (bytes, np.ndarray)))
+
+    def decoded(self) -> AbstractContextManager[np.ndarray]:
+        """Its pixels. Other threads' large images wait until the block ends."""
+        return pixels_of(b"" if self.image is None else self.image)
 
     def pixels(self) -> np.ndarray:
         return self.image if isinstance(self.image, np.ndarray) else decode_image(self.data())
@@ -97,9 +107,12 @@ class Feed(Source):
             if self.live and self._waiting and self._waiting[-1].image is not None and frame.image is not None:
                 self._waiting.pop()
                 self.dropped += 1
-            self._changed.wait_for(lambda: len(self._waiting) < _QUEUE or self._closed.is_set())
+            self._changed.wait_for(lambda: self._has_room() or self._closed.is_set())
             self._waiting.append(frame)
             self._changed.notify_all()
+
+    def _has_room(self) -> bool:
+        return len(self._waiting) < _QUEUE and sum(frame.nbytes for frame in self._waiting) < _QUEUE_BYTES
 
     def _outage(self, reason: str) -> Frame:
         return Frame(self.name, fault=reason, taken=UNKNOWN, outage=True)

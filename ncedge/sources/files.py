@@ -1,41 +1,38 @@
 """Image files and videos, from first frame to last."""
 
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 
-import cv2
-
-from ncedge.datasets.folders import find_images
+from ncedge.datasets.folders import find_images, is_video_name
+from ncedge.errors import ImageError
 from ncedge.sources.base import Frame, Source
 from ncedge.sources.writers import is_being_written
 
 
 class Files(Source):
+    """A file, or those of a folder."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
-        self.paths = find_images([path])
+        self.paths = find_images([path], videos=True)
 
     def __iter__(self) -> Iterator[Frame]:
         for path in self.paths:
-            unfinished = is_being_written(path)
-            yield Frame(str(path), fault="the file is still being written") if unfinished else Frame(str(path), path)
+            for frame in _frames_of(path):
+                if self._closed.is_set():
+                    return
+                yield frame
 
 
-class Video(Source):
-    """Every frame of a file."""
+def _frames_of(path: Path) -> Iterator[Frame]:
+    if is_being_written(path):
+        yield Frame(str(path), fault="the file is still being written")
+    elif is_video_name(path):
+        from ncedge.sources.video_file import read_video
 
-    def __iter__(self) -> Iterator[Frame]:
-        capture = cv2.VideoCapture(self.name)
         try:
-            promised = capture.get(cv2.CAP_PROP_FRAME_COUNT)
-            for number in count():
-                read, pixels = capture.read()
-                if self._closed.is_set() or not read:
-                    break
-                yield Frame(f"{self.name}#{number}", pixels)
-            # Some containers only estimate their length.
-            if not self._closed.is_set() and (number == 0 or number < 0.95 * promised - 1):
-                yield Frame(self.name, fault=f"the video is damaged or truncated after {number} frames", outage=True)
-        finally:
-            capture.release()
+            yield from (Frame(f"{path}#{number}", pixels) for number, pixels in enumerate(read_video(path)))
+        except ImageError as error:
+            yield Frame(str(path), fault=str(error), outage=True)
+    else:
+        yield Frame(str(path), path)

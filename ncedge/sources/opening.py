@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 from typing import Literal
 
+from ncedge.datasets.folders import is_video_name
 from ncedge.errors import require
 from ncedge.sources.base import Source
-from ncedge.sources.files import Files, Video
+from ncedge.sources.files import Files
 from ncedge.sources.settings import GENICAM, STREAM, USB, CameraSettings
 from ncedge.sources.watched import WatchedFolder
 
-VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".webm"}
 _DEVICE = re.compile(rf"{USB.pattern}|{STREAM.pattern}|{GENICAM}.+", re.DOTALL)
 
 
@@ -47,6 +47,6 @@ def open_source(
         from ncedge.sources.camera import Camera
 
         return Camera(settings, stall_s, triggered, trusting)
-    if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file():
-        return Video(name)
-    return WatchedFolder(path, stall_s, watch == "all", skip, settings.delay) if watch else Files(path)
+    if watch and not (is_video_name(path) and path.is_file()):
+        return WatchedFolder(path, stall_s, watch == "all", skip, settings.delay)
+    return Files(path)

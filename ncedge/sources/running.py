@@ -12,7 +12,7 @@ from ncedge.errors import UsageError
 from ncedge.imaging.decoding import write_image
 from ncedge.runtime.pipeline import Inspection, Pipeline, Prepared
 from ncedge.sources.base import Frame, Source
-from ncedge.sources.files import Files, Video
+from ncedge.sources.files import Files
 
 Outcomes = Generator[tuple[Frame, Inspection], None, None]
 
@@ -20,7 +20,7 @@ Outcomes = Generator[tuple[Frame, Inspection], None, None]
 def inspect_sources(pipeline: Pipeline, sources: Sequence[Source]) -> Outcomes:
     for source in sources:
         with closing(source):
-            if isinstance(source, (Files, Video)):
+            if isinstance(source, Files):
                 yield from _reading_ahead(pipeline, iter(source))
                 continue
             for frame in source:  # reading ahead of a camera would only make its frames older
@@ -58,4 +58,5 @@ class OverlayFolder:
         path = path.parent.resolve() / path.name
         inside = self._root and path.is_relative_to(self._root)
         name = path.relative_to(self._root) if inside else re.sub(r"\W+", "_", frame.source)[-150:]
-        write_image(self._folder / f"{name}.overlay.jpg", inspection.overlay(frame.pixels()))
+        with frame.decoded() as pixels:
+            write_image(self._folder / f"{name}.overlay.jpg", inspection.overlay(pixels))

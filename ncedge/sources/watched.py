@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ncedge.datasets.folders import is_image_name
 from ncedge.errors import ImageError, NcedgeError, describe
-from ncedge.imaging.decoding import decode_image, read_bytes
+from ncedge.imaging.decoding import LARGE_BYTES, decode_image, read_bytes
 from ncedge.sources.arrivals import Arrival, Arrivals
 from ncedge.sources.base import UNKNOWN, Feed, Frame
 from ncedge.sources.contents import POLLED, Content, Contents
@@ -149,6 +149,8 @@ class WatchedFolder(Feed):
             return None
         self._contents.note(path, content)
         self._newest = max(self._newest, status.st_ctime)
+        if pixels.nbytes > LARGE_BYTES:
+            return Frame(str(path), data, taken=taken)
         return Frame(str(path), pixels, taken=taken, file=data)
 
     def _silence(self) -> str | None:

@@ -23,7 +23,8 @@ class Shot:
 
     def picture(self, longest: int) -> bytes:
         """The frame with its heatmap, as a JPEG file."""
-        return encode_image(self.inspection.overlay(self.frame.pixels(), longest, banner=False), ".jpg")
+        with self.frame.decoded() as pixels:
+            return encode_image(self.inspection.overlay(pixels, longest, banner=False), ".jpg")
 
 
 @dataclass(frozen=True)

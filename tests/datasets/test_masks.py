@@ -10,7 +10,7 @@ from PIL import Image
 
 from ncedge import NcedgeError
 from ncedge.datasets.layouts import find_defects, find_good_images, find_samples, labelled_samples
-from ncedge.datasets.masks import read_mask
+from ncedge.datasets.masks import read_defect_mask, read_mask
 from ncedge.imaging.decoding import encode_image, write_image
 from ncedge.training.config_files import load_config
 from ncedge.training.survey import Survey
@@ -166,6 +166,8 @@ def data_set(root, image, mask):
         write_image(root / image.format(kind=kind), draw_part(seed))
         if kind != "good" and mask.endswith(".json"):
             dump(root / mask.format(kind=kind), labelme({"label": kind, "points": corners(*DEFECTS[kind])}))
+        elif mask == "{kind}-1.json":  # no folder says that it is good
+            dump(root / mask.format(kind=kind), labelme())
         elif kind != "good" and mask:
             write_image(root / mask.format(kind=kind), 255 * box(*DEFECTS[kind]).astype(np.uint8))
 
@@ -238,3 +240,63 @@ def test_masks_are_not_learned_and_a_training_folder_is_found_in_any_case(tmp_pa
     assert find_defects([tmp_path / "Test/crack"], []) == [tmp_path / "Test/crack/1.png"]
     with pytest.raises(NcedgeError, match="only masks"):
         labelled_samples({"crack": [tmp_path / "Test/crack/masks"]})
+
+
+def test_the_previews_of_labelmes_coco_export_are_no_parts(tmp_path):
+    for folder in ("JPEGImages", "Visualization"):
+        data_set(tmp_path, folder + "/{kind}.jpg", "")
+    fields = {kind: {"category_id": n, "bbox": DEFECTS[kind]} for n, kind in enumerate(DEFECTS)} | {"good": None}
+    dump(tmp_path / "annotations.json", coco({f"JPEGImages/{kind}.jpg": each for kind, each in fields.items()}))
+    assert_found(tmp_path)
+    assert {sample.path.parent.name for sample in find_samples(tmp_path)} == {"JPEGImages"}
+
+
+def flagged(root, name, *on, flags=("__ignore__", "OK", "crack"), shapes=()):
+    write_image(root / f"{name}.png", draw_part())
+    dump(root / f"{name}.json", {"flags": {flag: flag in on for flag in flags}, "shapes": []} | labelme(*shapes))
+
+
+def test_flags_label_whole_images(tmp_path):
+    flagged(tmp_path, "1", "OK")
+    flagged(tmp_path, "2", "crack")
+    flagged(tmp_path, "3", "__ignore__")
+    flagged(tmp_path, "4", flags=["crack"])
+    flagged(tmp_path, "5", shapes=[{"label": "dent", "points": corners(*DEFECTS["crack"])}])
+    dump(tmp_path / "2.json", {"flags": {"OK": False, "crack": True}, "shapes": []})  # an early version's
+    found = {sample.path.stem: (sample.defect, len(sample.masks)) for sample in find_samples(tmp_path)}
+    assert found == {"1": (None, 0), "2": ("crack", 0), "4": (None, 0), "5": ("dent", 1)}
+    with pytest.raises(NcedgeError, match=r"2\.json flags its image 'crack'"):
+        find_good_images([tmp_path])
+
+
+@pytest.mark.parametrize(
+    ("name", "on", "message"),
+    [
+        ("1", [], "no flag ticked"),
+        ("1", ["OK", "crack"], "both good and 'crack'"),
+        ("good/1", ["crack"], "flagged 'crack', but lies in the folder of good"),
+    ],
+)
+def test_flags_that_leave_the_label_open_are_named(tmp_path, name, on, message):
+    flagged(tmp_path, name, *on)
+    with pytest.raises(NcedgeError, match=message):
+        find_samples(tmp_path)
+
+
+def test_an_image_that_nothing_labels_is_named_and_never_good(tmp_path, caplog):
+    data_set(tmp_path / "annotated", "{kind}-1.png", "{kind}-1.json")
+    data_set(tmp_path / "sorted", "{kind}/1.png", "{kind}/1.json")
+    for folder in ("annotated", "sorted"):
+        write_image(tmp_path / folder / "forgotten.png", draw_part())
+    with pytest.raises(NcedgeError, match=r"no annotation says whether these are good: \S+forgotten\.png\."):
+        find_samples(tmp_path / "annotated")
+    assert_found(tmp_path / "sorted")
+    assert "forgotten.png" in caplog.text
+
+
+def test_a_defects_mask_that_is_white_on_the_good_area_marks_the_defect(tmp_path):
+    data_set(tmp_path, "{kind}/1.png", "masks/{kind}/1.png")
+    painted(tmp_path / "masks/crack/1.png", (0,), (255,))
+    assert_found(tmp_path)
+    band = box(0, 0, 128, 60)  # a defect may cover most of the image
+    assert np.array_equal(read_defect_mask(painted(tmp_path / "band.png", (255,), (0,), band)), band)

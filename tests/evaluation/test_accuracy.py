@@ -85,7 +85,7 @@ def test_every_layout_gives_the_same_metrics(layout, plate, pipeline, tmp_path):
 @pytest.mark.parametrize(("inverted", "warning"), [(True, "mark most of the image"), (False, "mark nothing")])
 def test_a_mask_that_cannot_be_meant_is_named(pipeline, good_image, bad_image, tmp_path, caplog, inverted, warning):
     mask = np.full((384, 512), 255 * inverted, np.uint8)
-    mask[170:240, 220:290] = 0
+    mask[:100] = 0
     put(tmp_path / "mask/bad/1.png", mask)
     for name, image in (("good", good_image), ("bad", bad_image)):
         put(tmp_path / name / "1.png", cv2.imread(str(image)))

@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import av
@@ -11,12 +12,17 @@ import numpy as np
 import pytest
 
 from ncedge import NcedgeError
+from ncedge.datasets.folders import images_in
+from ncedge.imaging.decoding import write_image
 from ncedge.sources.base import UNKNOWN
 from ncedge.sources.camera import Camera
 from ncedge.sources.delay import delay_of
+from ncedge.sources.files import Files
+from ncedge.sources.opening import open_source
 from ncedge.sources.pace import DriverClock, Pace
 from ncedge.sources.settings import CameraSettings
 from ncedge.sources.video_input import read_stream
+from tests.drawn import draw_part
 from tests.peers import camera, eventually, free_port
 
 
@@ -37,6 +43,64 @@ def test_every_frame_of_a_video_is_inspected_and_truncation_is_an_error(
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
     status, out, _ = ncedge("run", bundle, video)
     assert status == 1 and "truncated" in out.splitlines()[-1]
+
+
+CODECS = {"avi": "mjpeg", "ts": "libx264", "wmv": "wmv2", "mkv": "libx264", "mp4": "libx264", "mpg": "mpeg2video"}
+
+
+def write_video(path, frames=12, rotation=0, **options):
+    """Each frame has its own brightness."""
+    with av.open(path, "w", options={"movflags": "faststart"} if path.suffix == ".mp4" else {}) as container:
+        codec = CODECS[path.suffix[1:].lower()]
+        pixel_format = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        video = container.add_stream(codec, 25, width=128, height=96, pix_fmt=pixel_format, bit_rate=10**7, **options)
+        if rotation:
+            video.set_display_rotation(rotation)
+        for number in range(frames):
+            picture = av.VideoFrame.from_ndarray(draw_part(number) // 2 + 8 * (number % 12), "bgr24")
+            container.mux(video.encode(picture))
+        container.mux(video.encode())
+    return path
+
+
+@pytest.mark.parametrize("suffix", CODECS)
+def test_a_video_gives_every_frame_and_wherever_it_is_cut_only_whole_ones(tmp_path, suffix):
+    data = (path := write_video(tmp_path / f"line.{suffix}")).read_bytes()
+    whole = [frame.image for frame in Files(path)]
+    assert np.diff([each.mean() for each in whole]) == pytest.approx([8] * 11, abs=1.5)
+    for length in np.linspace(0, len(data), 100)[:-1].astype(int):
+        path.write_bytes(data[:length])
+        frames = list(Files(path))
+        assert all(frame.fault or any(np.array_equal(frame.image, each) for each in whole) for frame in frames), length
+
+
+def test_a_video_that_is_cut_within_its_last_frame_ends_in_an_error(tmp_path):
+    data = (path := write_video(tmp_path / "line.avi", 60)).read_bytes()
+    last = data.rindex(b"\xff\xd8\xff")
+    path.write_bytes(data[: last + 900])
+    assert [frame.fault for frame in Files(path)] == [None] * 59 + ["the video is damaged or truncated after 59 frames"]
+
+
+def test_a_recording_that_starts_between_key_frames_is_read_from_the_next(tmp_path):
+    data = (path := write_video(tmp_path / "line.ts", 24, options={"g": "8", "sc_threshold": "0"})).read_bytes()
+    path.write_bytes(data[len(data) // 5 // 188 * 188 :])
+    assert [frame.fault for frame in Files(path)] == [None] * 16
+
+
+def test_a_phones_video_is_turned_upright_as_opencv_does(tmp_path):
+    turned = write_video(tmp_path / "turned.mp4", rotation=90)
+    assert next(iter(Files(turned))).image.shape == (128, 96, 3)
+    assert cv2.absdiff(next(iter(Files(turned))).image, cv2.VideoCapture(str(turned)).read()[1]).mean() < 2
+
+
+def test_a_video_in_a_folder_is_inspected_by_run_and_named_elsewhere(tmp_path, caplog):
+    write_image(tmp_path / "1.png", draw_part())
+    write_video(tmp_path / "2.TS")
+    (tmp_path / "3.wmv").write_text("no video")
+    frames = list(open_source(CameraSettings(source=str(tmp_path))))
+    assert [Path(frame.source).name for frame in frames] == ["1.png", *(f"2.TS#{n}" for n in range(12)), "3.wmv"]
+    assert "damaged" in frames[-1].fault and not caplog.text
+    assert images_in(tmp_path) == [tmp_path / "1.png"] and "2.TS" in caplog.text
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_a_count_of_the_rest(good_image):

@@ -12,7 +12,7 @@ from fastapi.responses import Response
 from ncedge.errors import NcedgeError
 from ncedge.formats.record import RecordedPart, timestamp
 from ncedge.formats.record_search import Moment, Search, find_parts
-from ncedge.imaging.decoding import encode_image, read_image
+from ncedge.imaging.decoding import decoded, encode_image, read_bytes
 from ncedge.imaging.overlays import overlay
 from ncedge.station.entries import Entry
 from ncedge.station.station import Station
@@ -63,7 +63,8 @@ def routes(station: Station, banner: Banner) -> APIRouter:
         """A stored image without its heatmap, in a format that a browser opens."""
         if not (path := archive.picture(recorded(station, number), view, overlay=False)):
             raise HTTPException(404, "that image is not stored")
-        return Response(encode_image(overlay(read_image(path), None, (), ()), ".jpg"), media_type="image/jpeg")
+        with decoded(read_bytes(path)) as pixels:
+            return Response(encode_image(overlay(pixels, None, (), ()), ".jpg"), media_type="image/jpeg")
 
     return router
 
