@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from ncedge.datasets.annotations import read_outlines
 from ncedge.errors import ImageError, NcedgeError, UsageError
 from ncedge.imaging.decoding import decode_values, read_bytes
-from ncedge.imaging.headers import format_of
+from ncedge.imaging.headers import read_header
 
 _JPEG_NOISE = 24  # grey levels, around every edge
 _GROUND = 0.75  # of the border
@@ -23,7 +23,7 @@ def read_mask(path: Path) -> np.ndarray:
         return _outlined(path)
     try:
         data = read_bytes(path)
-        pixels, kind = np.atleast_3d(decode_values(data)), format_of(data)
+        pixels, kind = np.atleast_3d(decode_values(data)), read_header(data).kind
         painted = _painted(data) if kind in ("PNG", "TIFF", "WEBP") and pixels.dtype.kind == "u" else None
         if painted is not None and not painted.all():
             return _on_clear_layer(pixels, painted)

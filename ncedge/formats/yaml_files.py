@@ -6,18 +6,28 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.resolver import VersionedResolver
 
 from ncedge.errors import NcedgeError, UsageError
 
 _MAX_BYTES = 100_000
-_MAX_VALUES = 10_000  # after aliases are expanded
 _SLIPS = {  # what word processors, chats and Chinese keyboards leave in a line
     r"^ *\t": "it is indented with a tab; use spaces",
     r"^ *[\xa0\u3000]|^[^#:]*:[\xa0\u3000]": "it has a no-break or wide space; type a plain one",
     r"^\s*\w+\uff1a": "it has a wide colon; type a plain one and a space",
     r"^```": "remove the lines of backticks around the settings",
 }
+
+
+class _Untyped(VersionedResolver):
+    """Scalars stay text for pydantic to type, so `1e-3` is a number and `010` is ten."""
+
+    def add_version_implicit_resolver(self, version: Any, tag: str, regexp: Any, first: Any) -> None:
+        if tag.endswith((":null", ":merge")):
+            super().add_version_implicit_resolver(version, tag, regexp, first)
 
 
 def read_text(path: Path) -> str:
@@ -36,44 +46,32 @@ def check_case(given: object, known: Collection[str], origin: str) -> None:
     """Refuse a key of a mapping that is a known one in other letters, where it would pass for a new one."""
     spellings = {name.lower(): name for name in known}
     for key in given if isinstance(given, dict) else ():
-        if key not in known and key.lower() in spellings:
+        if key not in known and str(key).lower() in spellings:
             raise UsageError(f"{origin}{key}: letter case matters; write {spellings[key.lower()]!r}")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """Scalars stay text for pydantic to type, so `1e-3` is a number and `010` is ten."""
+    """Mappings and lists of text and None."""
     text = read_text(path)
     for number, typed in enumerate(text.split("\n"), 1):
         for slip, advice in _SLIPS.items():
             if re.search(slip, typed) and typed.partition("#")[0].strip():
                 raise UsageError(f"{path}, line {number}: {advice}")
-    budget = iter(range(_MAX_VALUES))
-
-    def value(node: yaml.Node) -> Any:
-        if next(budget, None) is None:
-            raise UsageError(f"{path} expands to more than {_MAX_VALUES} values")
-        if isinstance(node, yaml.ScalarNode):
-            return None if node.tag.endswith(":null") else node.value
-        if isinstance(node, yaml.SequenceNode):
-            return [value(item) for item in node.value]
-        mapping = {}
-        for key, item in node.value:
-            if (name := str(value(key))) in mapping:
-                raise UsageError(f"{path}, line {key.start_mark.line + 1}: {name} is given twice")
-            mapping[name] = value(item)
-        return mapping
-
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver = _Untyped
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
-        settings = root and value(root)
+        settings = yaml.load(text)
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply") from None
-    except yaml.reader.ReaderError as error:
+    except ReaderError as error:
         raise UsageError(f"{path}: character {error.position} is not text; save the file as plain UTF-8") from None
-    except yaml.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "; write backslashes in single quotes" if "escape" in str(error.problem) else ""
-        raise UsageError(f"{path}, line {line}: {error.problem}{hint}") from None
+        problem = re.sub(r'(?s)found duplicate key "(.*?)" with.*', r"\1 is given twice", str(error.problem))
+        raise UsageError(f"{path}, line {line}: {problem}{hint}") from None
+    except (KeyError, TypeError, ValueError):
+        raise UsageError(f"{path}: a key is no plain text, or a value does not fit its `!!` tag") from None
     if not isinstance(settings or {}, dict):
         raise UsageError(f"{path}: expected lines of `key: value`, with a space after the colon")
     return settings or {}

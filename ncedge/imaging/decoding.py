@@ -12,7 +12,7 @@ import tifffile
 
 from ncedge.errors import ImageError
 from ncedge.formats.storage import write_whole
-from ncedge.imaging.headers import DAMAGED, MAX_PIXELS, TOO_LARGE, Header, format_of, read_header
+from ncedge.imaging.headers import DAMAGED, MAX_PIXELS, TOO_LARGE, Header, read_header
 from ncedge.imaging.unfinished import UNFILLED, is_unfilled
 
 MAX_FILE_BYTES = 1 << 30
@@ -34,7 +34,7 @@ def read_image(path: Path) -> np.ndarray:
 
 def suffix_of(data: bytes) -> str:
     """The file suffix that fits an image's bytes."""
-    kind = format_of(data).lower()
+    kind = read_header(data).kind.lower()
     return ".jpg" if kind == "jpeg" else f".{kind}"
 
 

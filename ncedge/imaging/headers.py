@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from PIL import ExifTags, Image, ImageFile
+from imagecodecs import tiff_check
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
 
 from ncedge.errors import ImageError
@@ -18,24 +19,6 @@ TOO_LARGE = f"the image has more than {MAX_PIXELS // 1_000_000} megapixels"
 DAMAGED = "the file is truncated or damaged"
 
 _FORMATS = ("BMP", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
-_SIGNATURES = {
-    "BMP": rb"BM",
-    "JPEG": rb"\xff\xd8\xff",
-    "PNG": rb"\x89PNG",
-    "PPM": rb"P[1-6f]\s",
-    "TIFF": rb"II[*+]\0|MM\0[*+]",
-    "WEBP": rb"RIFF....WEBP",
-    # The rest are only named.
-    "AVIF": rb"....ftypavi[fs]",
-    "DICOM": rb".{128}DICM",
-    "GIF": rb"GIF8",
-    "HEIC": rb"....ftyp(hei.|hev.|m[is]f1)",
-    "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
-    "JPEG XL": rb"\0\0\0\x0cJXL |\xff\x0a",
-    "OpenEXR": rb"v/1\x01",
-    "PDF": rb"%PDF",
-    "PSD": rb"8BPS",
-}
 _MOST_PREVIEWS = 32
 _NEXT_PPM = re.compile(rb"\s*P[1-6]\s")  # a PPM or PGM file may go on with another after its last pixel
 _COMPRESSIONS = re.compile(r"NONE|LZW|(ADOBE_)?DEFLATE|PACKBITS|O?JPEG|CCITT.*")
@@ -59,9 +42,10 @@ def read_header(data: bytes) -> Header:
     """Raises `ImageError` unless the file holds one picture, of a supported format and size."""
     if not data:
         raise ImageError("the file is empty")
-    kind = format_of(data)
     try:
-        header = _tiff_header(data) if kind == "TIFF" else _other_header(data, kind)
+        header = _tiff_header(data) if tiff_check(data) else _other_header(data)
+    except UnidentifiedImageError:
+        raise ImageError(f"the file is damaged or not an image in a supported format ({', '.join(_FORMATS)})") from None
     except ImageError:
         raise
     except Image.DecompressionBombError:
@@ -73,25 +57,17 @@ def read_header(data: bytes) -> Header:
     return header
 
 
-def format_of(data: bytes) -> str:
-    """The format that a file's first bytes announce."""
-    kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
-    if not kind:
-        raise ImageError(f"the file is damaged or not an image in a supported format ({', '.join(_FORMATS)})")
-    if kind not in _FORMATS:
-        raise ImageError(f"unsupported format: {kind}; use {', '.join(_FORMATS)}")
-    return kind
-
-
 def _several() -> ImageError:
     return ImageError("the file holds several pictures; save each as a file of its own")
 
 
-def _other_header(data: bytes, kind: str) -> Header:
-    image = Image.open(io.BytesIO(data), formats=[kind])
+def _other_header(data: bytes) -> Header:
+    image = Image.open(io.BytesIO(data))
+    if (kind := "JPEG" if image.format == "MPO" else str(image.format)) not in _FORMATS:
+        raise ImageError(f"unsupported format: {kind}; use {', '.join(_FORMATS)}")
     raster = _raster(data, image)
     if kind == "JPEG":
-        if _holds_second_jpeg(data, image):
+        if data.rfind(b"\xff\xd8\xff") > 0 and _holds_second_jpeg(data, image):
             raise _several()
     elif getattr(image, "n_frames", 1) > 1 or (raster and _NEXT_PPM.match(data, raster[0] + raster[1])):
         raise _several()
@@ -104,10 +80,13 @@ def _other_header(data: bytes, kind: str) -> Header:
 
 
 def _holds_second_jpeg(data: bytes, first: Image.Image) -> bool:
-    """Thumbnails and phones' gain maps are JPEG files inside the file too, but smaller or grey."""
-    for start in islice(re.finditer(b"\xff\xd8\xff", data), 1, _MOST_PREVIEWS):
-        with suppress(OSError, ValueError):  # these bytes may also occur by chance
-            other = Image.open(io.BytesIO(data[start.start() :]), formats=["JPEG"])
+    """Previews and phones' gain maps follow the picture as JPEG files too, but are smaller or grey."""
+    from av import CodecContext
+
+    parser = CodecContext.create("mjpeg", "r")
+    for packet in (parser.parse(data) + parser.parse(None))[1:]:
+        with suppress(OSError):  # other data that was appended
+            other = Image.open(io.BytesIO(bytes(packet)), formats=["JPEG"])
             if other.mode == first.mode and other.width * other.height >= first.width * first.height:
                 return True
     return False

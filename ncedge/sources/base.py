@@ -42,7 +42,8 @@ class Frame:
     @property
     def nbytes(self) -> int:
         """The memory that it holds."""
-        return sum(memoryview(each).nbytes for each in (self.image, self.file) if isinstance(each, (bytes, np.ndarray)))
+        image = self.image
+        return len(self.file or b"") + (len(image) if isinstance(image, bytes) else getattr(image, "nbytes", 0))
 
     def decoded(self) -> AbstractContextManager[np.ndarray]:
         """Its pixels. Other threads' large images wait until the block ends."""

@@ -20,6 +20,7 @@ from ncedge.station.retention import DAY_S, Ages
 from ncedge.station.settings import Settings
 
 _BACKLOG = 16  # parts whose pictures wait to be stored
+_BACKLOG_BYTES = 1 << 30  # or fewer, if their frames are large
 _HEAD_START_S = 0.01  # for the answer, before drawing its picture competes for the processor
 _OVERLAY_SIZE = 800
 
@@ -70,7 +71,8 @@ class Archive:
         """In the background."""
         if not ((number := entry.part.number) and entry.shots and self._pictures_of(entry.part).quota_bytes):
             return
-        if len(self._storing) < _BACKLOG:
+        size = sum(shot.frame.nbytes for shot in entry.shots.values())
+        if len(self._storing) < _BACKLOG and len(self._storing) * size < _BACKLOG_BYTES:
             storing = self._storing[number] = self._storer.submit(self._store, entry)
             storing.add_done_callback(lambda _: self._storing.pop(number))
         else:

@@ -90,9 +90,7 @@ UNSUPPORTED = {
     "3 channels that are not RGB": tiff((RGB, {"photometric": "minisblack", "planarconfig": 1})),
     "16-bit colours that are not RGB": tiff((np.dstack([DEEP, DEEP[..., 0]]), {"photometric": "separated"})),
     "GIF": saved("gif", RGB),
-    "JPEG 2000": saved("jpeg2000", RGB),
-    "PDF": saved("pdf", RGB),
-    "HEIC": b"\0\0\0\x18ftypheic" + bytes(100),
+    "JPEG2000": saved("jpeg2000", RGB),
 }
 
 
@@ -100,6 +98,14 @@ UNSUPPORTED = {
 def test_an_unsupported_file_is_called_so_with_the_reason(reason):
     with pytest.raises(ImageError, match=f"^unsupported format: .*{reason}"):
         decode_image(UNSUPPORTED[reason])
+
+
+@pytest.mark.parametrize(
+    "data", [saved("pdf", RGB), b"\0\0\0\x18ftypheic" + bytes(100), b"P"], ids=["pdf", "heic", "P"]
+)
+def test_any_other_file_gets_the_list_of_formats(data):
+    with pytest.raises(ImageError, match=r"not an image in a supported format \(BMP, JPEG"):
+        decode_image(data)
 
 
 @pytest.mark.parametrize("name", ["LZMA compression", "float32", "32-bit colours in separate planes"])
