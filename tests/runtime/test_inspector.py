@@ -1,9 +1,12 @@
 """Images as people pass them from Python, and the memory that large ones take."""
 
+import copy
 import io
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -68,3 +71,22 @@ def test_images_that_come_at_once_are_decoded_only_as_there_is_room(pipeline, go
         waiting = list(pool.map(lambda _: (together.wait(30), pipeline.prepare(good_image))[1], range(4)))
     assert crowded == [0] * 4 and not any(each() is not None for each in earlier)
     assert verdicts(each.result for each in pipeline.finish(waiting)) == ["pass"] * 4
+
+
+@pytest.mark.parametrize("lazily", [False, True])
+def test_a_second_recipe_sees_the_frame_that_the_first_did_not_know(pipeline, good_image, bad_image, lazily):
+    """The bundle's one recipe stands for both, and the first time it knows nothing."""
+    manifest, (read,), twice = pipeline.bundle.manifest, pipeline._readers, copy.copy(pipeline)
+    twice.bundle = SimpleNamespace(manifest=manifest.model_copy(update={"recipes": 2 * manifest.recipes}))
+    twice._readers = [lambda *given: replace(read(*given), unknown=True), read]
+    twice.backends = 2 * pipeline.backends
+    array = cv2.imread(str(good_image))
+
+    def frames():
+        for path in (bad_image, good_image):
+            array[:] = cv2.imread(str(path))
+            yield array
+
+    found = twice.inspect_all(frames() if lazily else [bad_image, good_image])
+    assert [each.score for each in found] == [pipeline.inspect(path).result.score for path in (bad_image, good_image)]
+    assert verdicts(found) == ["reject", "pass"]
