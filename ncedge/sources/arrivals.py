@@ -46,6 +46,7 @@ class Arrivals:
         self.images: dict[Path, Arrival] = {}
         self._others: dict[Path, Arrival] = {}  # temporary names, and images that were given up on
         self._named: set[str] = set()  # the suffixes that a warning has named
+        self.last_change = UNKNOWN  # to an image
         self.overwritten = 0  # finished images that were never read
         self.lock = threading.RLock()
 
@@ -83,6 +84,7 @@ class Arrivals:
         if is_image_name(path):
             self._others.pop(path, None)
             self.images[path] = arrival
+            self.last_change = self.last_change if arrival.suspected else arrival.changed
         else:
             if is_unread(path) and path.suffix not in self._named:
                 self._named.add(path.suffix)

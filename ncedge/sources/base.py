@@ -28,6 +28,7 @@ class Frame:
     taken: float = field(default_factory=time.monotonic)  # no earlier than this
     outage: bool = False  # the fault is the source's, and not one picture's
     file: bytes | None = None  # that `image` was decoded from
+    arrived: float = field(default_factory=time.monotonic)  # when the last of it came, however old it is
 
     @property
     def is_sign_of_life(self) -> bool:
@@ -77,6 +78,16 @@ class Source:
     def request(self, deadline: float) -> None:
         """A trigger has come, and wants a frame by this time. Returns at once."""
 
+    @property
+    def last_arrival(self) -> float:
+        """When the last was seen of an image that is a part of its own, finished or not."""
+        return UNKNOWN
+
+    @property
+    def busy(self) -> bool:
+        """Whether such an image is still to be dealt with."""
+        return False
+
     def passed_over_since(self, moment: float) -> int:
         """How many images came after this Unix time and before the source was opened."""
         return 0
@@ -94,6 +105,7 @@ class Feed(Source):
         self._waiting: deque[Frame] = deque()
         self._changed = threading.Condition()
         self._crash: BaseException | None = None
+        self._handed_on = False  # the caller is dealing with a frame
 
     def _produce(self) -> None:
         """Call `_put` with each frame, until the source is closed."""
@@ -133,6 +145,7 @@ class Feed(Source):
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._waiting or self._closed.is_set(), self._stall_s)
+                    self._handed_on = bool(self._waiting)
                     frame = self._waiting.popleft() if self._waiting else None
                     self._changed.notify_all()
                 if self._closed.is_set():
@@ -140,7 +153,7 @@ class Feed(Source):
                 reason = None if frame else self._silence()
                 if frame or reason or silent:
                     yield frame or (self._outage(reason) if reason else Frame(self.name))
-                silent = bool(reason)
+                silent, self._handed_on = bool(reason), False
             if self._crash:
                 raise self._crash
         finally:

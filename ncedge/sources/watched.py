@@ -35,7 +35,16 @@ class WatchedFolder(Feed):
         self._looked = self._polled = time.monotonic()
         self._trouble: str | None = None
         self._newest = 0.0  # the last change to an image that was dealt with, by the folder's clock
+        self._reading = False
         self._existing = self._start(include_existing)
+
+    @property
+    def last_arrival(self) -> float:
+        return self._arrivals.last_change
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._arrivals.images or self._reading or self._waiting or self._handed_on)
 
     def _start(self, read_unseen: bool) -> list[float]:
         """Returns the time of each image's last change. Nothing is known of the age of those that are there."""
@@ -105,16 +114,19 @@ class WatchedFolder(Feed):
         for path, arrival in waiting:
             if self._closed.is_set():
                 return
+            self._reading = True
             frame = None if arrival.writing or arrival.flaw else self._read(path, arrival)
             with arrivals.lock:
                 overdue = arrivals.images.get(path) is arrival and time.monotonic() - arrival.changed > self._stall_s
                 if not frame and overdue:
                     arrivals.set_aside(path, arrival)  # if it is finished later, it is still as old as it is
-                    frame = Frame(str(path), fault=arrival.flaw or "the file was never finished", taken=arrival.since)
+                    flaw = arrival.flaw or "the file was never finished"
+                    frame = Frame(str(path), fault=flaw, taken=arrival.since, arrived=arrival.changed)
                 self.dropped, arrivals.overwritten = self.dropped + arrivals.overwritten, 0
             if frame:
                 self._put(frame)
                 self._looked = time.monotonic()
+            self._reading = False
 
     def _read(self, path: Path, arrival: Arrival) -> Frame | None:
         """None unless the file was whole, and did not change while it was read."""
@@ -150,8 +162,8 @@ class WatchedFolder(Feed):
         self._contents.note(path, content)
         self._newest = max(self._newest, status.st_ctime)
         if pixels.nbytes > LARGE_BYTES:
-            return Frame(str(path), data, taken=taken)
-        return Frame(str(path), pixels, taken=taken, file=data)
+            return Frame(str(path), data, taken=taken, arrived=changed)
+        return Frame(str(path), pixels, taken=taken, file=data, arrived=changed)
 
     def _silence(self) -> str | None:
         hangs = time.monotonic() - self._looked > 2 * self._stall_s

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from filelock import Timeout
 
 from ncedge.errors import NcedgeError, describe
@@ -21,6 +22,8 @@ from ncedge.station.settings import Settings
 
 _BACKLOG = 16  # parts whose pictures wait to be stored
 _BACKLOG_BYTES = 1 << 30  # or fewer, if their frames are large
+_PASS_BACKLOG = 0.25  # of that; the rest is kept free for rejects
+_PASS_QUOTA = 1000  # megabytes
 _HEAD_START_S = 0.01  # for the answer, before drawing its picture competes for the processor
 _OVERLAY_SIZE = 800
 
@@ -35,7 +38,8 @@ class Archive:
         except Timeout:
             raise NcedgeError(f"another station is using {self.folder}; choose another with --data") from None
         self._rejects = Pictures(self.folder / "rejects", 1e6 * settings.quota)
-        self._passes = Pictures(self.folder / "passes", 1e6 * settings.pass_quota)
+        pass_quota = _PASS_QUOTA if settings.pass_quota is None else settings.pass_quota
+        self._passes = Pictures(self.folder / "passes", 1e6 * pass_quota)
         # Kept apart from the record, so that numbers are not given twice if that is lost.
         self._number_file = self.folder / "last-number.txt"
         noted = self._number_file.read_bytes().strip() if self._number_file.is_file() else b""
@@ -72,11 +76,20 @@ class Archive:
         if not ((number := entry.part.number) and entry.shots and self._pictures_of(entry.part).quota_bytes):
             return
         size = sum(shot.frame.nbytes for shot in entry.shots.values())
-        if len(self._storing) < _BACKLOG and len(self._storing) * size < _BACKLOG_BYTES:
+        backlog = len(self._storing) * max(1 / _BACKLOG, size / _BACKLOG_BYTES)
+        if entry.part.verdict == "pass" and not (backlog < _PASS_BACKLOG and self._keeps_pass(entry)):
+            return
+        if backlog < 1:
             storing = self._storing[number] = self._storer.submit(self._store, entry)
             storing.add_done_callback(lambda _: self._storing.pop(number))
         else:
             self._faults.set("archive", "parts come faster than their images can be stored")
+
+    def _keeps_pass(self, entry: Entry) -> bool:
+        """Unless asked, not from a camera with no trigger: storing its every frame would wear the disk out."""
+        frames = [shot.frame for shot in entry.shots.values()]
+        filmed = not entry.part.trigger and any(isinstance(each.image, np.ndarray) and not each.file for each in frames)
+        return self._settings.pass_quota is not None or not filmed
 
     def _pictures_of(self, part: RecordedPart) -> Pictures:
         return self._passes if part.verdict == "pass" else self._rejects

@@ -34,6 +34,7 @@ class Entry:
     part: RecordedPart
     shots: Mapping[str, Shot]  # the views that could be judged
     finished: float  # time.monotonic()
+    arrived: float  # when its frame did, or as `finished` if a trigger asked for it
 
 
 def error_result(reason: str, source: str | None = None) -> dict[str, Any]:

@@ -134,7 +134,7 @@ class Settings(Schema):
     hang: Positive = 10
     data: Place = Field(Path("ncedge-station"), validate_default=True)
     quota: Amount = 1000
-    pass_quota: Amount = 0
+    pass_quota: Amount | None = None
     record_quota: Positive | None = None
     picture_days: Positive | None = Field(None, le=100_000)
     record_days: Positive | None = Field(None, le=100_000)

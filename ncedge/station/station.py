@@ -129,7 +129,8 @@ class Station:
         if in_time and verdict:
             self.settle()
             return verdict.result() if verdict.done() else shot
-        return self._record(Part(None, evidence.serial, product, frame.taken, {view: shot}), refusal) if alone else None
+        own = Part(None, evidence.serial, product, frame.taken, {view: shot})
+        return self._record(own, refusal, frame.arrived) if alone else None
 
     def settle(self) -> None:
         """Record and answer the parts that have closed, or whose time is up."""
@@ -144,11 +145,11 @@ class Station:
                     verdict = self._waiting.pop(part)
                 verdict.set_result(entry)
 
-    def _record(self, part: Part[Shot], fault: str | None) -> Entry:
+    def _record(self, part: Part[Shot], fault: str | None, arrived: float | None = None) -> Entry:
         shots = {view: shot for view, shot in part.places.items() if shot and shot.inspection.result.verdict != "error"}
         ticket = self._tickets.pop(part, None)
         with self._recording:
-            entry = self._enter(conclude(part, self.products.manifests(part.product), fault), shots, ticket)
+            entry = self._enter(conclude(part, self.products.manifests(part.product), fault), shots, ticket, arrived)
             result = entry.part.result
             with self._lock:
                 self._line.answer(part, Answer(result["verdict"], entry.part.number, result["score"], entry.finished))
@@ -168,12 +169,19 @@ class Station:
             news = RecordedPart(time=timestamp(), bundle=product, kind="fault", result=result, views=tuple(views))
             tell(self.listeners, self._enter(news, {}))
 
-    def _enter(self, part: RecordedPart, shots: dict[str, Shot], ticket: Future[int | None] | None = None) -> Entry:
+    def _enter(
+        self,
+        part: RecordedPart,
+        shots: dict[str, Shot],
+        ticket: Future[int | None] | None = None,
+        arrived: float | None = None,
+    ) -> Entry:
         self.recording_since = time.monotonic()
         part = self.archive.add(part, ticket.result() if ticket else None)
         self.recording_since = None
         self.faults.set("record", None, "hang")
-        entry = self.latest = Entry(part, shots if part.number else {}, time.monotonic())
+        now = time.monotonic()
+        entry = self.latest = Entry(part, shots if part.number else {}, now, arrived or now)
         self.archive.store_pictures(entry)
         return entry
 

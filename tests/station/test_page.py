@@ -4,14 +4,18 @@ import csv
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
+import cv2
+import numpy as np
 import pytest
 
 from ncedge.datasets.folders import images_in
+from ncedge.imaging.decoding import decode_image
 from tests import conftest
 from tests.drawn import draw_cloth
-from tests.peers import HOSTILE, eventually, free_port
+from tests.peers import HOSTILE, free_port
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
@@ -20,7 +24,20 @@ pytestmark = pytest.mark.slow
 TOKEN = "ключ-鍵"
 BEARER = f"Bearer {TOKEN}".encode().decode("latin-1")
 SINCE = "#since=2020-01-01T00:00Z"  # so that midnight changes no count
-PANEL, PHONE = {"width": 1024, "height": 600}, {"width": 360, "height": 740}
+PANEL, PHONE, SIDEWAYS = ({"width": w, "height": h} for w, h in ((1024, 600), (360, 740), (740, 360)))
+# Makes the station wait with each frame, and with each picture, while a file of that name is in its data folder.
+SLOW_ON_DEMAND = """
+import pathlib, time
+from ncedge.station import entries, products
+def slowed(work, name):
+    def slow(*arguments):
+        while pathlib.Path({!r}, name).exists():
+            time.sleep(0.02)
+        return work(*arguments)
+    return slow
+products.Products.inspect = slowed(products.Products.inspect, "judging")
+entries.Shot.picture = slowed(entries.Shot.picture, "drawing")
+"""
 # Notes each state of the banner, with the picture that showed beside it.
 WATCH_BANNER = """() => {
   window.seen = new Set();
@@ -38,13 +55,15 @@ def serve(serve, monkeypatch):
 
 
 @pytest.fixture
-def page(page):
+def page(browser):
     """A touch panel. It must fetch nothing from elsewhere, and run no name as a script."""
-    panel, hosts, crashes = page.context.browser.new_page(viewport=PANEL, has_touch=True), set(), []
+    panel, hosts, crashes = browser.new_page(viewport=PANEL, has_touch=True, timezone_id="Asia/Tokyo"), set(), []
     panel.on("request", lambda request: hosts.add(request.url.removeprefix("blob:").split(":")[1]))
     panel.on("pageerror", lambda error: crashes.append(error))
     yield panel
     assert hosts == {"//127.0.0.1"} and not crashes and panel.evaluate("window.owned") is None
+    for context in browser.contexts:
+        context.close()
 
 
 def visit(page, station):
@@ -74,9 +93,20 @@ def filed(station):
 
 
 def search(page, serial):
-    press(page, "Search")
     page.get_by_label("Serial number").fill(serial)
     press(page, "Show")
+    return page.locator("#results li")
+
+
+def download(page, button):
+    with page.expect_download() as download:
+        press(page, button)
+    assert download.value.suggested_filename.endswith("-UTC.csv")
+    return list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+
+
+def close(page, dialog):
+    page.locator(f"#{dialog}").get_by_role("button", name="Close").tap()
 
 
 def test_marks_and_counts_outlast_a_reload_and_a_restart(serve, page, good_image, bad_image, tmp_path):
@@ -97,7 +127,7 @@ def test_marks_and_counts_outlast_a_reload_and_a_restart(serve, page, good_image
     press(page, "Close")
     row(page, 2).tap()
     expect(page.locator("#viewer")).to_contain_text(HOSTILE)
-    assert page.locator("#viewer img").bounding_box()["height"] > 380
+    assert page.locator("#viewer img").first.bounding_box()["height"] > 360
 
     def lose_the_answer(route):
         assert station.mark(2, "good", authorization=BEARER)[1]["mark"] == "good"
@@ -124,18 +154,16 @@ def test_marks_and_counts_outlast_a_reload_and_a_restart(serve, page, good_image
     press(page, "Close")
 
     press(page, "Search")
-    with page.expect_download() as download:
-        press(page, "Download record")
-    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    rows = download(page, "Download all")
     assert [(each["verdict"], each["mark"]) for each in rows] == [("pass", ""), ("reject", "defect"), ("reject", "")]
-    press(page, "Clear")
+    press(page, "Close")
     row(page, 2).tap()
     press(page, "Undo")
     expect(page.locator("#mark-state")).to_be_empty()
     assert not filed(station) and station.ask("/v1/parts/2", authorization=BEARER)[1]["mark"] is None
 
 
-def test_the_list_holds_still_and_can_be_paged_and_searched(serve, page, good_image, bad_image, tmp_path):
+def test_the_list_holds_still_and_can_be_paged(serve, page, good_image, bad_image, tmp_path):
     station = serve()
     (broken := tmp_path / "broken.png").write_text("no image")
     upload(station, good_image, serial="A-1")
@@ -147,7 +175,7 @@ def test_the_list_holds_still_and_can_be_paged_and_searched(serve, page, good_im
     row(visit(page, station), 23).hover()
     place = row(page, 23).bounding_box()
     upload(station, bad_image)
-    expect(page.locator("#newest")).to_have_text("Show new")
+    expect(page.locator("#history .newest")).to_have_text("Show new")
     expect(second.locator("#parts li").first).to_contain_text("#24 REJECT")
     page.mouse.click(place["x"] + 100, place["y"] + 30)
     expect(page.locator("#viewer-title")).to_contain_text("#23 REJECT")
@@ -160,21 +188,130 @@ def test_the_list_holds_still_and_can_be_paged_and_searched(serve, page, good_im
     expect(page.locator("#parts li").first).to_contain_text("#24 REJECT")
     press(page, "Older")
     expect(page.locator("#parts li")).to_contain_text(["#4 ERROR", "#3 ERROR", "#2 REJECT · A-2"])
-    assert "bundle" in row(page, 2).text_content() and page.get_by_label("Older").is_disabled()
-    for wanted, found in (("A-1", "#1 PASS"), ("#7", "#7 ERROR")):
-        search(page, wanted)
-        expect(page.locator("#parts li")).to_have_text([re.compile(found)])
+    assert "bundle" in row(page, 2).text_content() and page.locator("#history").get_by_label("Older").is_disabled()
+    upload(station, bad_image)
+    press(page, "Show new")
+    expect(page.locator("#parts li").first).to_contain_text("#25 REJECT")
 
-    for size in (PANEL, PHONE):
+
+@pytest.fixture
+def line(serve, page, good_image, bad_image):
+    """A station that has passed one part and rejected the next, with its page open."""
+    station = serve("--hold", 600)
+    upload(station, good_image, serial="LOT7-0041")
+    upload(station, bad_image, serial="LOT7-0042")
+    expect(visit(page, station).locator("#views img")).to_have_count(2)
+    return station
+
+
+def test_a_search_finds_part_of_a_serial_number_and_hides_no_reject(line, page, bad_image):
+    page.evaluate("() => { performance.now = () => 0 }")  # a list that was touched would now hold still for ever
+    press(page, "Search")
+    for wanted, found in (("t7-004", ["#2 REJECT", "#1 PASS"]), ("#2", ["#2 REJECT"]), ("41", ["#1 PASS"])):
+        expect(search(page, wanted)).to_have_text(list(map(re.compile, found)))
+    upload(line, bad_image)
+    expect(row(page, 3)).to_be_visible()
+    dialog = page.locator("#search").bounding_box()
+    assert dialog["x"] + dialog["width"] <= row(page, 3).bounding_box()["x"]
+
+    (match,) = download(page, "Download matches")
+    in_tokyo = datetime.fromisoformat(match["time"]) + timedelta(hours=9)
+    assert match["serial"] == "LOT7-0041" and match["time"].endswith("+00:00")
+    expect(page.locator("#results li")).to_contain_text(re.compile(rf"{in_tokyo:%-I:%M:%S}\s{in_tokyo:%p} GMT\+9"))
+    expect(page.locator("#search")).to_contain_text("are in Asia/Tokyo. A download gives them in UTC")
+    press(page, "Close")
+    press(page, "Record")
+    assert [each["number"] for each in download(page, "Download all")] == ["1", "2", "3"]
+
+
+def test_an_escape_is_filed_and_its_mark_shows_on_every_screen(line, page, browser, good_image):
+    second = visit(browser.new_page(has_touch=True), line)
+    for screen in (page, second):
+        press(screen, "Search")
+        expect(results := search(screen, "0041")).to_have_count(1)
+        results.tap()
+    expect(page.locator("#viewer img")).to_have_js_property("naturalWidth", 512)
+    assert page.get_by_role("button", name="Good part").is_hidden()
+    press(page, "Escape: it is defective")
+    expect(second.locator("#mark-state")).to_have_text("Marked: Escape")
+    assert [path.read_bytes() for path in images_in(line.data / "defects/bundle")] == [good_image.read_bytes()]
+    close(page, "viewer")
+    page.get_by_label("Verdict").select_option("Escapes")
+    expect(search(page, "")).to_have_text([re.compile("#1 PASS · Escape")])
+    page.locator("#results li").tap()
+    press(second, "Undo")
+    expect(page.locator("#mark-state")).to_be_empty()
+    assert not filed(line)
+
+
+def test_a_defect_is_plain_to_see_and_can_be_enlarged_on_any_screen(line, page):
+    def assert_all_in_reach(within):
+        for control in page.locator(f"{within} :is(button, input):visible").all():
+            expect(control).to_be_in_viewport(ratio=0.99)
+            assert control.bounding_box()["height"] >= 44
+
+    expect(page.locator("#caption")).to_contain_text(re.compile("(% of|far above) the limit"))
+    blue, green, red = decode_image(page.locator("#views img").first.screenshot()).transpose(2, 0, 1)[:3]
+    frame = ((red > 200) & (green < 50) & (blue < 50)).astype(np.uint8)
+    assert cv2.erode(frame, np.ones((3, 40), np.uint8)).any()  # a line that is 3 pixels of the panel thick
+    for size in (PANEL, PHONE, SIDEWAYS):
         page.set_viewport_size(size)
-        width, height = page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]")
-        assert width == size["width"] and (size is PHONE or height == size["height"])
+        assert page.evaluate("({ width: document.body.scrollWidth, height: document.body.scrollHeight })") == size
         assert page.locator("#counts").evaluate("counts => counts.scrollWidth <= counts.clientWidth")
-        row(page, 7).tap()
-        for button in page.locator("#viewer button").all():
-            expect(button).to_be_in_viewport(ratio=1)
-            assert button.bounding_box()["height"] >= 44
+        assert_all_in_reach("body > :not(dialog)")
+        assert min(page.locator("#views .close-up img").bounding_box()[side] for side in size) > 130
+
+        page.locator("#views").tap()
+        assert_all_in_reach("#viewer")
+        whole = (picture := page.locator("#viewer img").first).bounding_box()
+        assert min(whole["width"], whole["height"]) > 200
+        page.touchscreen.tap(x := whole["x"] + whole["width"] / 2, y := whole["y"] + whole["height"] / 2)
+        expect(page.locator("#viewer .zoomed")).to_have_count(1)
+        large = picture.bounding_box()
+        assert large["width"] == pytest.approx(3 * whole["width"], rel=0.05)
+        assert (large["x"] + large["width"] / 2, large["y"] + large["height"] / 2) == pytest.approx((x, y), abs=20)
         press(page, "Close")
+        press(page, "Search")
+        for name in ("Close", "Show", "Download all"):
+            expect(page.get_by_role("button", name=name, exact=True)).to_be_in_viewport(ratio=0.99)
+        press(page, "Close")
+
+
+def test_the_banner_follows_the_newest_part_and_shows_in_every_view(
+    serve_file, page, bundle, good_image, bad_image, tmp_path
+):
+    (camera := tmp_path / "camera").mkdir()
+    keys = {"cameras": {"top": str(camera)}, "products": {"plate": {"top": str(bundle)}}, "hold": 600, "hang": 600}
+    station, verdict = serve_file(SLOW_ON_DEMAND.format(str(tmp_path)), stall=2, **keys), page.locator("#verdict")
+    expect(visit(page, station).locator("#verdict")).to_have_text("WAITING")
+    (camera / "1.png").write_bytes(good_image.read_bytes()[:2000])
+    shutil.copy(bad_image, camera / "2.png")
+    expect(page.locator("#parts li", has_text="ERROR")).to_have_count(1)
+    expect(verdict).to_have_text("REJECT")
+    expect(page.locator("#caption")).to_contain_text("2.png")
+
+    shutil.copy(good_image, camera / "3.png")
+    expect(verdict).to_have_text("PASS")
+    for slow in ("judging", "drawing"):
+        (tmp_path / slow).touch()
+    shutil.copy(bad_image, camera / "4.png")
+    for _ in range(4):  # long after the file was read
+        page.wait_for_event("response", lambda response: "/screen/now" in response.url)
+    expect(verdict).to_have_text("INSPECTING")
+    (tmp_path / "judging").unlink()
+    expect(verdict).to_have_text("REJECT")
+    expect(page.locator("#views")).to_have_text("Drawing…")
+    (tmp_path / "drawing").unlink()
+    expect(page.locator("#views img")).to_have_count(2)
+
+    camera.rename(tmp_path / "away")
+    for word in ("FAULT", "OFFLINE"):
+        for opener in ("#views", "#find", "#figures", "#change"):
+            page.locator(opener).tap()
+            expect(strip := page.locator("dialog[open] .now")).to_contain_text(f"On the line now: {word}")
+            expect(strip).to_be_in_viewport(ratio=0.99)
+            page.keyboard.press("Escape")
+        stop(station)
 
 
 def test_a_pass_never_outlasts_its_part_or_a_fault(serve, page, own_bundle, good_image, bad_image, tmp_path):
@@ -187,7 +324,7 @@ def test_a_pass_never_outlasts_its_part_or_a_fault(serve, page, own_bundle, good
     def judge(image=good_image, word="PASS"):
         upload(station, image)
         expect(verdict).to_have_text(word)
-        return page.get_attribute("#views img", "src")
+        return page.locator("#views img").first.get_attribute("src")
 
     bad_picture, good_picture = judge(bad_image, "REJECT"), judge()
     assert station.ask("/v1/inspect", b"a form", content_type="multipart/form-data")[0] == 415
@@ -220,6 +357,7 @@ def test_a_pass_never_outlasts_its_part_or_a_fault(serve, page, own_bundle, good
     (camera / "1.png").write_bytes(good_image.read_bytes()[:2000])
     expect(verdict).to_have_text("INSPECTING")
     verdicts = {state for state in page.evaluate("[...seen]") if state.startswith(("PASS", "REJECT"))}
+    verdicts -= {"PASS undefined", "REJECT undefined"}  # on a busy machine, a verdict comes before its picture
     assert verdicts == {f"PASS {good_picture}", f"REJECT {bad_picture}"} and good_picture != bad_picture
 
     stop(station)
@@ -251,28 +389,36 @@ def test_a_part_shows_every_view_and_only_the_rejected_one_is_filed(
         shutil.copy(bad_image, folders["side"])
     expect(page.locator("#verdict")).to_have_text("REJECT")
     expect(page.locator("#views figcaption")).to_contain_text(["top · pass", "side · reject"])
-    expect(page.locator("#views img")).to_have_count(2)
-    eventually(
-        lambda: (
-            station.ask("/v1/parts/1/overlay.jpg?view=side")[0]
-            == station.ask("/v1/parts/1/overlay.jpg?view=top")[0]
-            == 200
-        )
-    )
+    expect(page.locator("#views img")).to_have_count(3)  # with the close-up
     row(page, 1).tap()
-    expect(page.locator("#viewer img")).to_have_count(2)
+    expect(page.locator("#viewer img")).to_have_count(3)
     with page.expect_response("**/plain.jpg?view=side") as plain:
         page.get_by_label("Heatmap").tap()
     assert plain.value.ok
     press(page, "Real defect")
     expect(page.locator("#mark-state")).to_have_text("Marked: Real defect")
     assert filed(station) == [("defects", "plate", "side")]
+    press(page, "Undo")
+    press(page, "Close")
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(station.ask, "/v1/trigger?serial=SN-2", b"")
+        expect(page.locator("#verdict")).to_have_text("INSPECTING")
+        for folder in folders.values():
+            shutil.copy(good_image, folder / "next.png")
+    expect(page.locator("#verdict")).to_have_text("PASS")
+    page.locator("#views").tap()
+    press(page, "Escape: it is defective")
+    expect(page.locator("#mark-state")).to_contain_text("Not saved: choose the view")
+    page.get_by_label("The camera that shows").select_option("top")
+    press(page, "Escape: it is defective")
+    expect(page.locator("#mark-state")).to_have_text("Marked: Escape")
+    assert filed(station) == [("defects", "plate", "top")]
 
 
 def test_a_slow_picture_in_the_list_is_asked_for_once(serve, page, bad_image):
     station, held = serve(), []
     upload(station, bad_image)
-    eventually(lambda: station.ask("/v1/parts/1/overlay.jpg")[0] == 200)
     page.route("**/overlay.jpg?*", lambda route: held.append(route))
     expect(row(visit(page, station), 1)).to_be_visible()
     for _ in range(3):

@@ -1,15 +1,16 @@
 """The record and the folders agree about a mark, whatever fails."""
 
+import threading
 import time
 
 import pytest
 
 from ncedge import NcedgeError
 from ncedge.formats.record_search import find_part
+from ncedge.imaging.decoding import read_image
 from ncedge.sources.base import Frame
 from ncedge.station.marks import CannotMark, Marks
 from ncedge.station.parts import Evidence
-from tests.peers import eventually
 
 
 @pytest.fixture
@@ -23,7 +24,6 @@ def judged(station, image):
 
 def test_a_mark_that_cannot_be_recorded_files_nothing(station, bad_image, monkeypatch):
     part, marks = judged(station, bad_image), Marks(station.archive)
-    eventually(lambda: station.archive.picture(part))
     (defect,) = marks.set(part, "defect")
 
     def full(*_):
@@ -38,7 +38,6 @@ def test_a_mark_that_cannot_be_recorded_files_nothing(station, bad_image, monkey
 
 def test_a_mark_can_be_changed_after_the_quota_took_the_picture(station, bad_image):
     part, marks = judged(station, bad_image), Marks(station.archive)
-    eventually(lambda: station.archive.picture(part))
     (good,) = marks.set(part, "good")
     station.archive.picture(part, overlay=False).unlink()
     assert marks.set(part, "good") == [good]
@@ -47,6 +46,24 @@ def test_a_mark_can_be_changed_after_the_quota_took_the_picture(station, bad_ima
     assert find_part(station.archive.folder, part.number).mark == "defect"
 
 
-def test_a_pass_cannot_be_marked(station, good_image):
-    with pytest.raises(CannotMark, match="only a part that was rejected"):
-        Marks(station.archive).set(judged(station, good_image), "good")
+def test_an_escape_is_recorded_even_when_its_picture_has_gone(station, good_image):
+    part, marks = judged(station, good_image), Marks(station.archive)
+    with pytest.raises(CannotMark, match="only be marked as a defect"):
+        marks.set(part, "good")
+    station.archive.picture(part, overlay=False).unlink()
+    assert marks.set(part, "defect") == [] and find_part(station.archive.folder, part.number).mark == "defect"
+
+
+@pytest.mark.parametrize(("pass_quota", "kept"), [(None, False), (10, True)])
+def test_passing_frames_of_a_camera_with_no_trigger_are_kept_only_if_asked(running, good_image, pass_quota, kept):
+    station = running(supervised=False, pass_quota=pass_quota)
+    part = station.upload("camera", Frame("film", read_image(good_image)), Evidence(time.monotonic())).part
+    assert (part.verdict, bool(station.archive.picture(part))) == ("pass", kept)
+
+
+def test_a_slow_disk_loses_pictures_of_passes_and_none_of_a_reject(station, good_image, bad_image):
+    station.archive._storer.submit((slow_disk := threading.Event()).wait)
+    parts = [judged(station, image) for image in [good_image] * 16 + [bad_image]]
+    faults = station.faults.by_kind()
+    slow_disk.set()
+    assert not faults and [bool(station.archive.picture(part)) for part in parts] == [1] * 4 + [0] * 12 + [1]

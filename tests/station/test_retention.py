@@ -16,8 +16,8 @@ from ncedge.station.marks import Marks
 from tests.station.test_faults import inspect
 
 
-def test_passes_keep_pictures_only_if_asked_and_never_at_the_rejects_cost(running, good_image, bad_image):
-    unkept = inspect(running(), good_image)
+def test_passes_keep_pictures_under_their_own_quota_and_never_at_the_rejects_cost(running, good_image, bad_image):
+    unkept = inspect(running(pass_quota=0), good_image)
     station = running(pass_quota=1)
     reject, passes = inspect(station, bad_image), []
     for _ in range(5):

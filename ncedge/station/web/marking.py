@@ -1,4 +1,4 @@
-"""The routes by which an operator says that a reject was a good part, or a real defect."""
+"""The routes by which an operator says that a part was in truth good, or defective."""
 
 from typing import Annotated
 
@@ -14,18 +14,18 @@ from ncedge.station.web.common import as_json, recorded
 def routes(station: Station) -> APIRouter:
     router, marks = APIRouter(), Marks(station.archive)
 
-    def file(number: int, mark: Mark | None) -> list[str]:
+    def file(number: int, mark: Mark | None, view: str | None = None) -> None:
         try:
-            return [str(path) for path in marks.set(recorded(station, number), mark)]
+            marks.set(recorded(station, number), mark, view)
         except CannotMark as error:
             raise HTTPException(404 if isinstance(error, NotStored) else 409, str(error)) from None
         except OSError as error:
             raise HTTPException(507, error.strerror) from None
 
     @router.put("/v1/parts/{number}/mark")
-    def mark(number: int, mark: Annotated[Mark, Body(embed=True)]) -> Response:
-        """Record an operator's opinion of a reject, and file its image for `ncedge update`. Answers with the part."""
-        file(number, mark)
+    def mark(number: int, mark: Annotated[Mark, Body()], view: Annotated[str | None, Body()] = None) -> Response:
+        """Record an operator's opinion of a part, and file its image for `ncedge update`. Answers with the part."""
+        file(number, mark, view)
         return as_json(recorded(station, number).to_dict())
 
     @router.delete("/v1/parts/{number}/mark")

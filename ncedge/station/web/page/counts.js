@@ -1,6 +1,6 @@
 // The counts and the trend of scores. A chosen start is kept in the address, so that a reload keeps it.
 import { callJson } from "./api.js";
-import { $, make, setText } from "./dom.js";
+import { $, make, makeSvg, setText } from "./dom.js";
 import { when } from "./words.js";
 
 const TITLES = ["Parts", "Yield", "Reject", "Review", "Error"];
@@ -13,10 +13,8 @@ function figuresOf({ pass = 0, reject = 0, review = 0, error = 0 } = {}) {
 
 /** The limit lies at half the height. An error has no score, and fills all of it. */
 function bar([verdict, score], index) {
-  const rect = document.createElementNS("http://www.w3.org/2000/svg", "rect"), height = 50 * Math.min(2, score ?? 2);
-  const attributes = { class: verdict, x: 6 * index, y: 100 - height, width: 5, height };
-  for (const [name, value] of Object.entries(attributes)) rect.setAttribute(name, value);
-  return rect;
+  const height = 50 * Math.min(2, score ?? 2);
+  return makeSvg("rect", { class: verdict, x: 6 * index, y: 100 - height, width: 5, height });
 }
 
 const counts = TITLES.map(title => make("b", { id: `count-${title.toLowerCase()}` }, "–"));

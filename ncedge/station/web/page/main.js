@@ -2,21 +2,27 @@
 import { openChangeover } from "./changeover.js";
 import { showCounts } from "./counts.js";
 import { $, repeat } from "./dom.js";
-import { showHistory } from "./history.js";
+import { PartList } from "./list.js";
 import { showNow } from "./now.js";
-import { openSearch } from "./search.js";
+import { openSearch, refreshSearch } from "./search.js";
+import { openViewer, refreshViewer } from "./viewer.js";
 
+const rejects = new PartList($("parts"), "There are none.");
 let state; // the last that the station gave
 
 for (const button of document.querySelectorAll("[data-closes]")) button.onclick = () => button.closest("dialog").close();
 $("change").onclick = () => openChangeover(state);
 $("find").onclick = $("record").onclick = () => openSearch(state?.products ?? []);
+$("views").onclick = () => openViewer(state.part);
 
-// Three loops, so that a slow search of the record never holds the verdict up.
+// Separate loops, so that a slow search of the record never holds the verdict up.
 async function followVerdicts() {
   state = await showNow() ?? state;
   $("change").disabled = !state;
+  $("views").disabled = !state?.part?.number;
 }
 await repeat(250, followVerdicts);
-repeat(700, () => state && showCounts(state.product));
-repeat(700, () => state && showHistory());
+rejects.find(["reject", "review", "error"].map(verdict => ["verdict", verdict]));
+for (const refresh of [() => showCounts(state.product), () => rejects.refresh(), refreshSearch, refreshViewer]) {
+  repeat(700, () => state && refresh());
+}

@@ -1,45 +1,55 @@
-// Searching the record, and downloading it.
+// Searching the record, and downloading it. The results have a list of their own, so that they hide no new reject.
 import { callForUrl } from "./api.js";
-import { $, make } from "./dom.js";
-import { searchHistory } from "./history.js";
+import { $, make, setText } from "./dom.js";
+import { PartList } from "./list.js";
 
-const form = $("search-form");
+const form = $("search-form"), results = new PartList($("results"), "Nothing matches.");
 
 /** The form as parameters of the record's routes. */
 function parameters() {
   const { serial, product, verdict, since, until } = Object.fromEntries(new FormData(form));
   const number = Number(/^#(\d+)$/.exec(serial.trim())?.[1]);
   return [
-    ...number ? [["after", `${number - 1}`], ["before", `${number + 1}`]] : [["serial", serial.trim()]],
+    ...number ? [["after", `${number - 1}`], ["before", `${number + 1}`]] : [["serial_contains", serial.trim()]],
     ["product", product],
-    ...verdict.split(" ").map(each => ["verdict", each]),
+    ...new URLSearchParams(verdict),
     ...Object.entries({ since, until }).map(([key, time]) => [key, time && new Date(time).toISOString()]),
   ].filter(([, value]) => value);
 }
 
-export function openSearch(products) {
-  const select = form.elements.product, chosen = select.value;
-  select.replaceChildren(new Option("All", ""), ...products.map(name => new Option(name, name, false, name === chosen)));
+function search() {
   $("search-problem").textContent = "";
+  results.find(parameters());
+}
+
+function nameTheDownload() {
+  setText($("download"), parameters().length ? "Download matches" : "Download all");
+}
+
+/** It always opens with no filter. */
+export function openSearch(products) {
+  form.elements.product.replaceChildren(new Option("All", ""), ...products.map(name => new Option(name, name)));
+  form.reset();
+  nameTheDownload();
+  search();
   $("search").showModal();
 }
 
+export const refreshSearch = () => $("search").open && results.refresh();
+
+$("zone").textContent = Intl.DateTimeFormat().resolvedOptions().timeZone;
+form.oninput = nameTheDownload;
 form.onsubmit = event => {
   event.preventDefault();
-  searchHistory(parameters());
-  $("search").close();
-};
-
-$("clear").onclick = () => {
-  form.reset();
-  form.requestSubmit();
+  search();
+  $("results").scrollIntoView({ block: "nearest" });
 };
 
 $("download").onclick = async ({ target }) => {
   target.disabled = true;
   try {
-    const href = await callForUrl("v1/record.csv", { query: parameters(), timeoutMs: null });
-    make("a", { href, download: "record.csv" }).click();
+    const query = parameters(), href = await callForUrl("v1/record.csv", { query, timeoutMs: null });
+    make("a", { href, download: `${query.length ? "matches" : "record"}-UTC.csv` }).click();
     setTimeout(URL.revokeObjectURL, 60_000, href);
   } catch (error) {
     $("search-problem").textContent = `Not downloaded: ${error.message}.`;

@@ -2,20 +2,31 @@
 import { make } from "./dom.js";
 import { scoreInWords } from "./scores.js";
 
-export const MARKS = { good: "Good part", defect: "Real defect" };
+const MARKS = { good: "Good part", defect: "Real defect" };
+const MOMENT = { month: "short", day: "numeric", hour: "numeric", minute: "numeric", second: "numeric", timeZoneName: "short" };
 
-export const when = time => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+/** In the screen's time zone, which it names. */
+export function when(time) {
+  const date = new Date(time), year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleString([], { ...MOMENT, year });
+}
+
 export const joined = (...words) => words.filter(Boolean).join(" · ");
 export const scoreOf = ({ score }) => scoreInWords(score);
-export const verdictOf = part => (part.kind === "fault" ? "fault" : part.verdict).toUpperCase();
 export const numberOf = ({ number }) => number ? `#${number}` : "not recorded";
+export const titleOf = part => `${numberOf(part)} ${(part.kind === "fault" ? "fault" : part.verdict).toUpperCase()}`;
+export const markOf = ({ mark, verdict }) => mark && verdict === "pass" ? "Escape" : MARKS[mark];
 
-/** A figure for each view of a part. `urls` holds the pictures that there are, by view. */
-export function viewsOf({ views }, urls) {
-  return views.map(({ name, result }) => make(
+/** A figure for each view of a part, and one for its close-up. `pictures` holds their addresses once they are drawn. */
+export function showViews(element, part, pictures) {
+  const frame = (src, alt) =>
+    make("div", {}, src ? make("img", { src, alt }) : make("p", {}, pictures ? "No picture" : "Drawing…"));
+  const figures = (part?.views ?? []).map(({ name, result }) => make(
     "figure",
     { className: result.verdict },
-    urls[name] ? make("img", { src: urls[name], alt: `The picture of ${name}` }) : make("p", {}, "No picture"),
-    ...views.length > 1 ? [make("figcaption", {}, joined(name, result.verdict, scoreOf(result)))] : [],
+    frame(pictures?.views[name], `The picture of ${name}`),
+    ...part.views.length > 1 ? [make("figcaption", {}, joined(name, result.verdict, scoreOf(result)))] : [],
   ));
+  if (pictures?.close_up) figures.push(make("figure", { className: "close-up" }, frame(pictures.close_up, "The worst place, enlarged")));
+  element.replaceChildren(...figures);
 }
