@@ -1,28 +1,49 @@
-"""What the station adds between a complete frame and the PLC's answer, and the time to find a serial number.
+"""What the station adds between a complete frame and the PLC's answer, and the time that searches take.
 
 python -m benchmarks.station_speed BUNDLE IMAGE [--parts N] [--rows N]
 
 The frame is a file in a watched folder, so that the moment at which it is complete is known outside the station.
+The record lies in the folder for temporary files, and each verdict waits for that disk. `--rows 0` skips the searches.
 """
 
 import argparse
 import os
-import random
 import sqlite3
 import tempfile
 import time
 from contextlib import closing
+from datetime import datetime, timedelta, timezone
+from functools import partial
 from pathlib import Path
 from timeit import repeat
 
 import numpy as np
 
 from benchmarks.line import Served
-from ncedge.formats.record import Record
+from ncedge.formats.record import Record, timestamp
 from ncedge.formats.record_search import Search, find_parts
 from ncedge.imaging.decoding import decode_image, encode_image, read_image
 
 IDLE_S = 5
+START = datetime(2026, 1, 1, tzinfo=timezone.utc)
+SEARCHES = [  # those that find nothing are the hardest
+    {},
+    {"serial": "SN000700000"},
+    {"serial_contains": "0070000"},
+    {"serial_contains": "777"},
+    {"serial_contains": "none"},
+    {"product": "product-0"},
+    {"product": "none"},
+    {"mark": "good"},
+    {"mark": "defect", "verdict": ["pass"]},
+    {"verdict": ["reject", "review"]},
+    {"verdict": ["error"]},
+    {"kind": "fault"},
+    {"until": "2026-01-02"},
+    {"since": "2026-01-02", "until": "2036-01-01", "verdict": ["review"]},
+    {"product": "product-0", "since": "2026-04-01"},
+    {"product": "product-1", "verdict": ["reject"], "serial_contains": "77"},
+]
 
 
 def processor_seconds(process):
@@ -61,23 +82,41 @@ def time_answers(args, folder, files):
     return parts[-1]
 
 
-def time_search(folder, part, rows):
+def fill_record(folder, part, rows):
+    """A part every ten seconds, of five products in turn. One in 50 is a reject, and one in 1,000 is marked."""
     Record(folder).close()
-    row, serials = part.to_row(), [f"SN{number:09}" for number in random.Random(0).sample(range(10**9), rows)]
-    names = ", ".join(f'"{name}"' for name in row)
+    same = part.to_row() | {"mark": None}
+
+    def row(number):
+        name, verdict = f"product-{5 * number // rows}", "pass" if number % 50 else "reject"
+        own = {"bundle": name, "product": name, "verdict": verdict, "mark": None if number % 1000 else "good"}
+        return same | own | {"time": timestamp(START + timedelta(seconds=10 * number)), "serial": f"SN{7 * number:09}"}
+
+    names = ", ".join(f'"{name}"' for name in same)
     with closing(sqlite3.connect(folder / "record.sqlite")) as database, database:
-        query = f"INSERT INTO verdicts ({names}) VALUES ({', '.join('?' * len(row))})"
-        database.executemany(query, (tuple((row | {"serial": serial}).values()) for serial in serials))
-    with (folder / "record.sqlite").open("rb") as file:  # as after a restart, none of it is in memory
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    times = []
-    for serial in random.Random(1).sample(serials, 200):
-        start = time.perf_counter()
-        assert [found.serial for found in find_parts(folder, Search(serial=serial), 100)] == [serial]
-        times.append(1000 * (time.perf_counter() - start))
-    size = (folder / "record.sqlite").stat().st_size / 1e6
-    print(f"A serial number among {rows} rows ({size:.0f} MB): {np.median(times):.1f} ms, and {max(times):.1f} at most")
+        database.execute("PRAGMA journal_mode = OFF")
+        query = f"INSERT INTO verdicts ({names}) VALUES ({', '.join('?' * len(same))})"
+        database.executemany(query, (tuple(row(number).values()) for number in range(rows)))
+
+
+def time_searches(folder, rows):
+    path = folder / "record.sqlite"
+    print(f"The newest 100 among {rows} rows ({path.stat().st_size / 1e6:.0f} MB): from the disk, then again")
+    for asked in SEARCHES:
+        with path.open("rb") as file:  # as after a restart of the machine, none of it is in memory
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        first, again = repeat(partial(find_parts, folder, Search(**asked), 100), number=1, repeat=2)
+        print(f"{1000 * first:6.0f} ms {1000 * again:6.0f} ms  {asked}")
+
+
+def time_disk(folder):
+    """What one commit must wait for, whatever the station does."""
+    with (folder / "synced").open("wb", buffering=0) as file:
+        times = repeat(
+            lambda: (os.pwrite(file.fileno(), bytes(20_000), 0), os.fdatasync(file.fileno())), number=1, repeat=99
+        )
+    print(f"This disk takes {1000 * np.median(times):.1f} ms to make a write last")
 
 
 def main():
@@ -89,7 +128,10 @@ def main():
     args = arguments.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         parts = [time_answers(args, Path(scratch, str(files)), files) for files in (10, 100_000)]
-        time_search(Path(scratch), parts[0], args.rows)
+        time_disk(Path(scratch))
+        if args.rows:
+            fill_record(Path(scratch), parts[0], args.rows)
+            time_searches(Path(scratch), args.rows)
 
 
 if __name__ == "__main__":
