@@ -3,9 +3,11 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
-from ncedge.errors import describe
+from ncedge.errors import NcedgeError, describe
+from ncedge.formats.record_search import Search, find_parts
 from ncedge.station.station import Station
 
 _TICK_S = 0.02  # between looks for a trigger whose time is up
@@ -49,6 +51,8 @@ class Supervisor:
                 self._station.faults.give_up("backend", wrong)
 
     def _tidy(self) -> None:
+        with suppress(NcedgeError):  # reads all that a search needs into the system's cache, before anyone waits for it
+            find_parts(self._station.archive.folder, Search(serial_contains="no such serial number"), 1)
         while not self._stopping.wait(_TICK_S if self._station.archive.tidy() else _TIDY_S):
             pass
 
