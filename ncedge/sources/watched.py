@@ -133,7 +133,7 @@ class WatchedFolder(Feed):
         arrivals, changed = self._arrivals, arrival.changed
         try:
             if is_being_written(path):
-                self._closed.wait(_WRITER_S)
+                self._closed.wait(min(_WRITER_S, (time.monotonic() - changed) / 2))  # soon at first
                 return None
             taken, status = arrivals.taken(path, arrival) - self._delay_s, path.stat()
             data, flaw = read_bytes(path), None

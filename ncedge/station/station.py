@@ -67,7 +67,9 @@ class Station:
             verdict.set_running_or_notify_cancel()  # whoever waits may leave, but cannot cancel the part
             unanswered = replace(part, unfinished="the station ended before the verdict")
             self.noted = self._tickets[part] = self.archive.open(
-                conclude(unanswered, self.products.manifests(part.product), "it crashed or lost its power")
+                conclude(
+                    unanswered, self.products.manifests(part.product), "it crashed, lost its power or could not write"
+                )
             )
             if refusal:
                 self._line.abandon(refusal)

@@ -147,7 +147,10 @@ def test_a_trigger_that_a_crash_left_open_gets_one_row_at_the_next_start(running
             ("SN2", 2, "error"),
             ("SN1", 1, "pass"),
         ]
-    assert parts[0].result["reason"] == "the station ended before the verdict: it crashed or lost its power"
+    assert (
+        parts[0].result["reason"]
+        == "the station ended before the verdict: it crashed, lost its power or could not write"
+    )
 
 
 def test_a_trigger_that_is_overtaken_or_interrupted_is_recorded_as_an_error(running):
