@@ -85,7 +85,7 @@ def _holds_second_jpeg(data: bytes, first: Image.Image) -> bool:
 
     parser = CodecContext.create("mjpeg", "r")
     for packet in (parser.parse(data) + parser.parse(None))[1:]:
-        with suppress(OSError):  # other data that was appended
+        with suppress(OSError, ValueError):  # other data that was appended
             other = Image.open(io.BytesIO(bytes(packet)), formats=["JPEG"])
             if other.mode == first.mode and other.width * other.height >= first.width * first.height:
                 return True
