@@ -10,9 +10,11 @@ view only. The jumps of the clock are a simulation inside the station's process,
 import argparse
 import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, closing, suppress
@@ -36,6 +38,7 @@ from tests.peers import EmulatedCamera, camera, free_port, request_words
 
 FAULTS = {  # how often, relatively
     "stall": 4,
+    "starved": 2,
     "disconnect": 1,
     "incomplete frame": 2,
     "file finished late": 2,
@@ -83,6 +86,14 @@ class Served:
                     return registers
                 time.sleep(poll_s)
 
+    def starve(self, seconds, share):
+        """Leave it only this share of the time, as other programs on its machine might."""
+        for _ in range(round(seconds / 0.1)):
+            self.process.send_signal(signal.SIGSTOP)
+            time.sleep(0.1 * (1 - share))
+            self.process.send_signal(signal.SIGCONT)
+            time.sleep(0.1 * share)
+
     def close(self):
         self.process.kill()
         self.process.wait()
@@ -116,7 +127,7 @@ def measured_delay(address, picture, folder):
 
 
 def run(args, folder, stack):
-    """Yields each part's trigger and serial number, whether it is bad, the fault that it met, and what the PLC read."""
+    """Yields each part's trigger and serial number, its bad view, the fault that it met, and what the PLC read."""
     rng, port, side = random.Random(0), free_port(), [args.good]
     top, under = EmulatedCamera(folder, args.good), FileCamera(folder / "inbox")
     stream, address = stack.enter_context(ExitStack()), f"http://127.0.0.1:{port}/"
@@ -137,6 +148,10 @@ def run(args, folder, stack):
             time.sleep(args.late + 0.1)
             flowing.clear()
             time.sleep(rng.uniform(0.1, 1.8))
+        elif fault == "starved":  # the station itself falls behind the stream, and then only just keeps up
+            side[0], bad_view = args.good, "side"
+            station.starve(rng.uniform(1, 2), 0.02)
+            (starving := threading.Thread(target=station.starve, args=(2, rng.uniform(0.05, 0.3)))).start()
         elif fault == "disconnect":
             stream.close()
         elif fault and fault.startswith("file"):
@@ -153,9 +168,11 @@ def run(args, folder, stack):
         elif fault == "kill -9":
             time.sleep(rng.uniform(0, delay + 0.1))
             station.close()
-        yield number, serial, bool(bad_view), fault, station.answer(number)
+        yield number, serial, bad_view, fault, station.answer(number)
         if fault == "disconnect":
             flowing = stream.enter_context(camera(port, side, delay=args.late))
+        elif fault == "starved":
+            starving.join()
         elif fault == "kill -9":
             station.start()
 
@@ -178,6 +195,8 @@ def main():
     for number, serial, bad, fault, read in parts:
         verdict, found = names[read["verdict"]] if read else "no answer", rows[number]
         verdicts["bad" if bad else "good", fault or "no fault", verdict] += 1
+        if verdict == ("pass" if bad else "reject"):
+            print(f"Part {number} got {verdict} at {found[0].time}. Its bad view is {bad}, and it met {fault}.")
         rowless += [row.serial for row in found] != [serial]
         unrecorded += bool(read) and [(row.number % 65536, row.verdict) for row in found] != [(read["number"], verdict)]
         reasons.update(row.result["reason"] for row in found if row.verdict == "error" and not fault)

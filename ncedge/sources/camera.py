@@ -31,7 +31,7 @@ class Camera(Feed):
         self._settings, self._address, self.triggered = settings, str(settings.source), triggered
         super().__init__(re.sub(r"//[^/ ]*@", "//", self._address), stall_s)  # without a password
         self._numbers, self._last, self._size = count(), np.empty(0), settings.size
-        self._trouble = ""
+        self._trouble, self._pace = "", Pace()
         if " ! " in self._address and not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
             raise NcedgeError("this OpenCV has no GStreamer; use JetPack's or your distribution's build")
         self._is_stream = bool(STREAM.fullmatch(self._address))
@@ -58,12 +58,12 @@ class Camera(Feed):
             self._closed.wait(_RETRY_S)
 
     def _read(self, pictures: Pictures) -> None:
-        clock = Pace() if self._is_stream else DriverClock()
+        clock = self._pace.connect(time.monotonic()) if self._is_stream else DriverClock()
         for pixels, stamp in pictures:
             taken = clock.taken(time.monotonic(), stamp) - self._settings.delay
             if self._closed.is_set():
                 return
-            if clock.behind_s > self._stall_s:
+            if clock.behind_s > self._stall_s or clock.lagging:
                 raise NcedgeError("it has fallen behind")
             self._trouble = self._flaw(pixels) or (
                 "it is not keeping up" if self.triggered and taken == UNKNOWN else ""

@@ -157,6 +157,40 @@ def test_a_stream_that_is_held_up_from_the_start_does_not_teach_a_wrong_pace():
     assert (taken <= exposed).all() and taken[-1] > exposed[-1] - 0.05
 
 
+@pytest.mark.parametrize("growing", [0.25, 5])
+def test_a_backlog_that_builds_up_and_then_moves_evenly_is_not_taken_for_the_present(growing):
+    """As when the station is short of time to read an MJPEG stream, and then has just enough."""
+    pace, exposed = Pace(), np.arange(1000) / 25
+    late = np.clip(growing * (exposed - 4), 0, 0.6) - np.clip(0.05 * (exposed - 7), 0, 0.6)
+    taken, lagging = np.array([(pace.taken(moment), pace.lagging) for moment in exposed + late]).T
+    reconnected = lagging.argmax()
+    assert 8 < exposed[reconnected] < 11 and (taken <= exposed + 0.08)[:reconnected].all()
+
+
+def test_a_station_that_is_short_of_time_does_not_take_its_own_pace_for_the_cameras():
+    pace = Pace()
+    assert [pace.taken(moment) for moment in np.arange(100) / 25][-1] > 3.9
+    for start in range(10, 200, 10):  # it reads at half the rate, and connects again and again
+        pace.connect()
+        assert {pace.taken(start + moment) for moment in np.arange(70) / 12.5} == {UNKNOWN}
+    pace.connect()
+    assert [pace.taken(200 + moment) for moment in np.arange(25) / 25][-1] > 200.9
+
+
+def test_a_connection_that_is_slow_to_start_may_begin_with_a_backlog():
+    pace, exposed = Pace(), np.arange(50) / 25
+    for start, late in ((0, 0), (10, 0.15)):
+        pace.connect(start - 0.1)
+        taken = [pace.taken(start + late + moment) for moment in exposed]
+        assert -0.05 < taken[-1] - start - exposed[-1] < 0.01
+
+
+def test_a_stream_that_loses_a_frame_now_and_then_keeps_up():
+    pace, exposed = Pace(), np.delete(np.arange(3000) / 25, np.s_[100::70])
+    taken, lagging = np.array([(pace.taken(moment), pace.lagging) for moment in exposed]).T
+    assert not lagging.any() and (taken > exposed - 0.1)[100:].all()
+
+
 def test_a_stamped_stream_that_stays_behind_is_known_to_be():
     pace, exposed = Pace(), np.arange(200) / 25
     taken = [pace.taken(moment + (0.8 if moment > 2 else 0), moment) for moment in exposed]
