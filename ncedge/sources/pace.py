@@ -66,7 +66,8 @@ class Pace:
             self.behind_s = max(0, self.behind_s + (1 - _CLOCK_DRIFT) * (arrived - former[0]) - (stamp - former[1]))
         elif window and self._usual:
             # A backlog can move as evenly as the present, so it counts until frames have made up for it.
-            self.behind_s = max(0, self.behind_s + arrived - window[-1][0] - (1 + _LOST) * self._usual)
+            lost = _LOST if self.behind_s <= _LAG_S else 0
+            self.behind_s = max(0, self.behind_s + arrived - window[-1][0] - (1 + lost) * self._usual)
             self._lags_since = min(self._lags_since, arrived) if self.behind_s > _LAG_S else math.inf
             self.lagging = arrived - self._lags_since > _LAG_LASTS_S
         elif not window and stamp is None and self._asked is not None:  # the first frame may have waited too

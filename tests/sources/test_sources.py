@@ -164,7 +164,7 @@ def test_a_backlog_that_builds_up_and_then_moves_evenly_is_not_taken_for_the_pre
     late = np.clip(growing * (exposed - 4), 0, 0.6) - np.clip(0.05 * (exposed - 7), 0, 0.6)
     taken, lagging = np.array([(pace.taken(moment), pace.lagging) for moment in exposed + late]).T
     reconnected = lagging.argmax()
-    assert 8 < exposed[reconnected] < 11 and (taken <= exposed + 0.08)[:reconnected].all()
+    assert 8 < exposed[reconnected] < 11 and (taken <= exposed)[:reconnected].all()
 
 
 def test_a_station_that_is_short_of_time_does_not_take_its_own_pace_for_the_cameras():
