@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 _MODULES_OF_EXTRA = {
     "train": ("torch", "timm", "transformers", "onnx", "onnxscript"),
+    "onnx": ("onnx", "onnxruntime"),
     "cpu": ("onnxruntime",),
     "station": ("fastapi", "uvicorn", "pymodbus", "paho", "prometheus_client", "cryptography", "ifaddr"),
     "opcua": ("asyncua",),

@@ -19,16 +19,14 @@ import yaml
 from hypothesis import settings
 from transformers import Dinov2Config, Dinov2Model
 
-from ncedge import Inspector, NcedgeError, cli
-from ncedge.datasets.layouts import find_good_images
+from ncedge import Inspector, NcedgeError, cli, train
 from ncedge.demo.tour import draw_data_set
 from ncedge.export.exporter import export
 from ncedge.imaging.decoding import write_image
 from ncedge.models.weights import fetch
 from ncedge.runtime.backends import engines
 from ncedge.runtime.pipeline import Pipeline
-from ncedge.training.commands import train
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
 from tests.drawn import paint
 from tests.peers import Client, eventually, free_port, program
 from tests.simulation import gpu as simulated_gpu
@@ -52,7 +50,7 @@ def workshop(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_yaml(workshop):
-    """Settings that put the default preset on tiny random encoders."""
+    """The default preset as it ships, but for tiny random encoders and sizes to match."""
     torch.manual_seed(0)
     sizes = {"hidden_size": 48, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 112}
     Dinov2Model(Dinov2Config(**sizes)).save_pretrained(workshop / "vit")
@@ -60,19 +58,9 @@ def tiny_yaml(workshop):
         timm.create_model("test_resnet", zero_init_last=False), workshop / "cnn", safe_serialization=True
     )
     tiny = {
-        "encoders": {"vit": "vit", "cnn": "cnn"},
+        "encoders": {"vit": "vit", "cnn": "cnn", "fine": "cnn"},
         "patches": 108,
-        "background": 1,
-        "choose_branches": False,
-        "set_aside": False,
-        "int8": False,  # so that backends can be held to PyTorch within 0.1%; test_int8.py has its own model
-        "branches": {
-            "pc": {"rows": 512, "dimensions": 32},
-            "pc-mid": None,
-            "pc-cnn": {"rows": 512, "dimensions": None},
-            "pc-fine": {"rows": 512, "dimensions": 16},
-            "set-cnn": {"rows": 32},
-        },
+        "branches": {"pc": {"rows": 512, "dimensions": 32}, "pc-fine": {"rows": 512, "dimensions": 16}},
     }
     (workshop / "tiny.yaml").write_text(yaml.safe_dump(tiny, sort_keys=False))
     return workshop / "tiny.yaml"
@@ -99,13 +87,24 @@ def bad_image(plate):
 
 @pytest.fixture(scope="session")
 def model(workshop, plate, tiny_yaml):
-    train(find_good_images([plate]), workshop / "model", "default", load_config(file=tiny_yaml))
-    return workshop / "model"
+    return train(plate, workshop / "model", config=tiny_yaml).folder
 
 
 @pytest.fixture(scope="session")
 def bundle(workshop, model):
     return export(model, workshop / "bundle").folder
+
+
+@pytest.fixture(scope="session")
+def float_model(workshop, plate, tiny_yaml):
+    """As the papers' presets compute, so that backends can be held to PyTorch within 0.1%."""
+    (settings := workshop / "float.yaml").write_text(tiny_yaml.read_text() + "int8: false\n")
+    return train(plate, workshop / "float-model", config=settings).folder
+
+
+@pytest.fixture(scope="session")
+def float_bundle(workshop, float_model):
+    return export(float_model, workshop / "float-bundle").folder
 
 
 @pytest.fixture
@@ -118,13 +117,13 @@ def own_bundle(bundle, tmp_path):
     return Path(shutil.copytree(bundle, tmp_path / "bundle", ignore=shutil.ignore_patterns("engines")))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def pipeline(bundle):
     with closing(Pipeline(bundle, "cpu")) as opened:
         yield opened
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def inspector(bundle):
     with Inspector(bundle, "cpu") as opened:
         yield opened
@@ -140,7 +139,7 @@ def need_weights(*names, tokenizer=False):
 
 @pytest.fixture(scope="session")
 def real_weights():
-    need_weights(*load_config().pretrained.values())
+    need_weights(*load_config().used_encoders.values())
 
 
 @pytest.fixture

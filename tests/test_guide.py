@@ -80,8 +80,13 @@ def test_the_guide_works_as_written(ncedge, desk):
             return background.enter_context(left_running(words, shown[-1]))
         if words[:2] == ["ncedge", "mark"]:
             with left_running(words, shown[-1]) as printed:
-                drawing = json.dumps({"ignored": {"areas": [{"box": [0, 0, 40, 20]}]}}).encode()
-                urlopen(Request(re.search(r"http://\S+", printed)[0] + "drawing", drawing, method="PATCH")).close()
+                address, changes = (
+                    re.search(r"http://\S+", printed)[0],
+                    {"ignored": {"areas": [{"box": [0, 0, 40, 20]}]}},
+                )
+                state = json.load(urlopen(address + "drawing"))
+                saved = json.dumps({"revision": state["revision"], "changes": changes}).encode()
+                urlopen(Request(f"{address}drawing?{state['job']}", saved, method="PATCH")).close()
             return printed
         if words[0] == "ncedge":
             status, out, err = ncedge(*words[1:])

@@ -17,7 +17,7 @@ def test_the_whole_job_gives_what_the_commands_give(ncedge, plate, tiny_yaml, mo
     trained = package.train([str(path) for path in images_in(plate / "train")], tmp_path / "model", config=tiny_yaml)
     assert trained.products == trained.report.learned == {"plate": 30}
     assert (trained.folder / "manifest.json").read_text() == (model / "manifest.json").read_text()
-    assert package.Model(str(trained.folder)).update(plate / "test/good").learned == {"plate": 4}
+    assert package.Model(str(trained.folder)).update(plate / "test/good", keep_suspects=True).learned == {"plate": 4}
     assert trained.products == {"plate": 34}
     trained.rollback()
     assert trained.export(str(own_bundle), force=True, target="onnx") == own_bundle
@@ -36,7 +36,7 @@ def test_the_whole_job_gives_what_the_commands_give(ncedge, plate, tiny_yaml, mo
         (lambda at: package.train(np.zeros((9, 9)), at.new), "expected a path"),
         (lambda at: package.train(at.plate, at.new, roi=(1, 2)), "roi"),
         (lambda at: package.train(at.plate, at.new, config=at.tiny, device="tpu"), "no device 'tpu'"),
-        (lambda at: package.train(at.plate / "test/good", at.tiny / "model", config=at.tiny), "tiny.yaml"),
+        (lambda at: package.train(at.plate, at.tiny / "model", config=at.tiny), "tiny.yaml"),
         (lambda at: package.Model(at.new), "no such folder"),
         (lambda at: package.Model(at.model).rollback(), "nothing to roll back"),
         (lambda at: package.Model(at.model).export(at.new, target="jetson"), "no target 'jetson'"),

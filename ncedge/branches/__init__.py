@@ -1,1 +1,1 @@
-"""One folder for each kind of branch, with its settings, module and learner. `registry` names them."""
+"""The kinds of branch. Each builds on `models.branch`, and only `registry` imports them."""

@@ -1,18 +1,18 @@
 """The kinds of branch, by the `kind` in their settings."""
 
-from ncedge.branches.collapse.settings import CollapseSettings
-from ncedge.branches.colour.settings import ColourSettings
-from ncedge.branches.counting.settings import CountSettings
-from ncedge.branches.memory.settings import MemorySettings
-from ncedge.branches.set_features.settings import SetSettings
-from ncedge.branches.settings import BranchSettings
-from ncedge.branches.taught.settings import TaughtSettings
+from ncedge.branches.collapse.branch import Collapse
+from ncedge.branches.colour import Colour
+from ncedge.branches.counting.branch import Counting
+from ncedge.branches.memory import PatchMemory
+from ncedge.branches.set_features import SetFeatures
+from ncedge.branches.taught import Taught
+from ncedge.models.branch import Branch
 
-KINDS: dict[str, type[BranchSettings]] = {
-    "collapse": CollapseSettings,
-    "colour": ColourSettings,
-    "count": CountSettings,
-    "memory": MemorySettings,
-    "set": SetSettings,
-    "taught": TaughtSettings,
+BRANCHES: dict[str, type[Branch]] = {
+    "collapse": Collapse,
+    "colour": Colour,
+    "count": Counting,
+    "memory": PatchMemory,
+    "set": SetFeatures,
+    "taught": Taught,
 }

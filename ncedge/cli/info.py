@@ -21,7 +21,7 @@ def info(
 
 def _describe_machine(json: bool) -> None:
     from ncedge.runtime.backends.choice import survey
-    from ncedge.training.config_files import PRESETS
+    from ncedge.settings.loading import PRESETS
 
     abilities = {}
     for name, extras in (
@@ -61,8 +61,8 @@ def _describe_folder(folder: Path, json: bool) -> None:
         ("preset", found["preset"]),
         ("encoders", ", ".join(source for name, source in config["encoders"].items() if name in read)),
     ]
-    for recipe in found["recipes"]:
-        shape = recipe["geometry"]
+    for family in found["families"]:
+        shape = family["geometry"]
         tiles = "" if shape["tile"] == shape["size"] else ", in tiles of {}×{}".format(*shape["tile"])
         rows.append(
             (
@@ -71,12 +71,14 @@ def _describe_folder(folder: Path, json: bool) -> None:
             )
         )
         rows.append(
-            ("branches", ", ".join([branch["name"] for branch in recipe.get("branches", ())] or config["branches"]))
+            ("branches", ", ".join([branch["name"] for branch in family.get("branches", ())] or config["branches"]))
         )
-        for each in recipe["products"]:
-            limit = f"{100 * each['false_reject']:g}% limit from {each['calibration_images']}"
-            limit = "limit set by hand" if each["limit_set_by_hand"] else limit
-            rows.append(("product", f"{each['name']}: {each['images']} images, {limit}"))
+        for each in family["products"]:
+            rows.append(("product", f"{each['name']}: {each['images']} images"))
+            rate = f"{100 * each['false_reject']:g}% false rejects"
+            trained = f"as trained on {each['calibration_images']} images, for {rate}"
+            approved = "{limit_factor:.4g} times the trained one, {limit_origin}".format_map(each)
+            rows.append(("limit", approved if each["limit_origin"] else trained))
     if "precision" in found:
         rows.append(("precision", "{precision}, batch {batch}".format_map(found)))
         rows.append(("review band", f"from {found['review']}" if found["review"] else "none"))

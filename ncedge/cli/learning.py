@@ -31,7 +31,7 @@ def train(
     config: Annotated[Path | None, Option(help="A YAML file of settings that overlay the preset.")] = None,
     backbone: Annotated[str | None, Option(help="Replace the main encoder: a hub name or a folder.")] = None,
     false_reject: Annotated[
-        float | None, Option(metavar="RATE", help="The share of good parts to reject. [default: 0.01]")
+        float | None, Option(metavar="RATE", help="The share of good parts to reject. [default: 0.05]")
     ] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
     ignore: Annotated[Path | None, Option(metavar="MASK", help="A mask or JSON file of what does not count.")] = None,
@@ -81,8 +81,8 @@ def update(
     images: OptionalGoodImages = None,
     defects: Defects = None,
     rollback: Annotated[bool, Option("--rollback", help="Undo the last update instead.")] = False,
-    no_new_products: Annotated[
-        bool, Option("--no-new-products", help="Fail if some images would become a new product.")
+    new_products: Annotated[
+        bool, Option("--new-products/--no-new-products", help="Let images of something else become a new product.")
     ] = False,
     keep_suspects: KeepSuspects = False,
     device: Device = "auto",
@@ -97,18 +97,14 @@ def update(
         print(f"Rolled {model} back to {plain(products)}")
         return
     opened.update(
-        images or [],
-        defects=defects or (),
-        new_products=not no_new_products,
-        keep_suspects=keep_suspects,
-        device=device,
+        images or [], defects=defects or (), new_products=new_products, keep_suspects=keep_suspects, device=device
     )
     _print_report(opened)
     print(f"Updated {model}. Export it again for the station, or undo this with --rollback.")
 
 
 def _print_report(model: "ncedge.Model") -> None:
-    from ncedge.calibration.limits import support
+    from ncedge.calibration.limits import promise
     from ncedge.formats.model import ModelManifest
     from ncedge.formats.storage import read_manifest
 
@@ -116,26 +112,27 @@ def _print_report(model: "ncedge.Model") -> None:
     assert report
     for product in manifest.products:
         if learned := report.learned.get(product.name):
-            total = ", as a new product, which passes from now on" if manifest.previous_recipes else ""
+            total = ", as a new product, which passes from now on" if manifest.previous_families else ""
             if product.name in report.limit_change:
                 total = f", {product.images} in all; the limit moved by {report.limit_change[product.name]:+.1%}"
             print(f"{plain(product.name)}: learned {learned} images{total}.")
-            print(f"  {support(product.calibration_images, product.false_reject)}")
-            if manifest.previous_recipes and product.name in report.new_products:
+            print(f"  {promise(product.calibration_images, product.false_reject)}")
+            if manifest.previous_families and product.name in report.new_products:
                 print(f"  It was made from {plain(name_some(report.new_products[product.name]))}.")
                 print("  If those are not good parts of a new product, undo this with --rollback.")
-    for name, lesson in report.lessons.items():
-        outcome = "They are in use" if lesson.used else "They gain nothing yet, so they change no verdict"
-        print(f"{plain(name)}: {lesson.escapes_before} of {lesson.defects} defects pass with good images alone.")
-        print(f"  {lesson.escapes_after} pass once the other defects are learned too. {outcome}.")
+    for name, taught in report.lessons.items():
+        outcome = "They are in use" if taught.used else "They gain nothing yet, so they change no verdict"
+        print(f"{plain(name)}: {taught.escapes_before} of {taught.defects} defects pass with good images alone.")
+        print(f"  {taught.escapes_after} pass once the other defects are learned too. {outcome}.")
     for label, paths in (
         ("Unusable, and left out", report.unreadable),
+        ("Near-copies of learned images, and left out", report.copies),
         ("Of another product, and left out", report.strays),
         ("Left out, because they look defective", report.set_aside),
         ("Learned, but they look defective", report.suspects),
     ):
         if paths:
-            print(f"{label}: {len(paths)} of the images, named above.")
+            print(f"{label}: {len(paths)} of the images.")
     if report.contact_sheet:
         print(f"See {report.contact_sheet}. If it shows good parts, run this again with --keep-suspects.")
 
@@ -148,8 +145,8 @@ def export(
         Option(help="An engine for this GPU (`auto`: if possible) or any RTX GPU, none, or a Triton repository."),
     ] = "auto",
     precision: Annotated[
-        Literal["fp16", "fp32"], Option(help="`fp16` adds a faster graph, in INT8 or FP16; `fp32` does not.")
-    ] = "fp16",
+        Literal["auto", "fp32"], Option(help="`auto` adds a faster graph, in INT8 or FP16; `fp32` does not.")
+    ] = "auto",
     batch: Annotated[int, Option(min=1, max=64, help="Frames per run, for several cameras.")] = 1,
     standalone: Annotated[
         Path | None, Option(metavar="FILE.onnx", help="Also write one self-contained file, for C++ or C#.")

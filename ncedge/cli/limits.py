@@ -11,7 +11,7 @@ from ncedge.cli.output import plain, print_table
 from ncedge.errors import UsageError
 
 if TYPE_CHECKING:
-    from ncedge.evaluation.trade_off import TradeOff
+    from ncedge.calibration.trade_off import TradeOff
 
 
 def calibrate(
@@ -22,8 +22,7 @@ def calibrate(
     ] = None,
     defects: Defects = None,
     limit: Annotated[
-        float | None,
-        Option(min=0.01, max=100, metavar="SCORE", help="Make this score, as `eval` gives it today, the limit."),
+        float | None, Option(min=0.01, max=100, metavar="X", help="Make the limit this many times the trained one.")
     ] = None,
     review: Review = None,
     min_region: MinRegion = None,
@@ -31,10 +30,11 @@ def calibrate(
     backend: BackendName = "auto",
 ) -> None:
     """Set limits from this station's good images or by hand, or weigh false rejects against escapes."""
+    from ncedge.calibration.recalibration import recalibrate
+    from ncedge.calibration.stored_limits import set_limit
+    from ncedge.calibration.trade_off import measure_trade_off
     from ncedge.datasets.layouts import find_defects, find_good_images
-    from ncedge.evaluation.recalibration import recalibrate
-    from ncedge.evaluation.stored_limits import set_limit
-    from ncedge.evaluation.trade_off import measure_trade_off
+    from ncedge.export.copies import keeping_copies
 
     settings: dict[str, float | None] = {} if min_region is None else {"min_region": min_region}
     if review is not None:
@@ -48,11 +48,14 @@ def calibrate(
         _print_trade_off(measure_trade_off(bundle, good, find_defects(defects, good), backend, false_reject), bundle)
     elif limit is not None:
         if images or not limit > 0:
-            raise UsageError("--limit takes a score and no images")
-        set_limit(bundle, limit, settings)
-        print(f"Updated {bundle}: what scored {limit:g} now scores 1")
+            raise UsageError("--limit takes a number and no images")
+        with keeping_copies(bundle):
+            set_limit(bundle, limit, settings)
+        print(f"The limit of {bundle} is {limit:g} times the trained one")
     elif images or settings:
-        for change in recalibrate(bundle, good, backend, false_reject, settings, force):
+        with keeping_copies(bundle):
+            changes = recalibrate(bundle, good, backend, false_reject, settings, force)
+        for change in changes:
             print(plain(change))
         print(f"Updated {bundle}")
     else:
@@ -68,13 +71,13 @@ def _print_trade_off(found: "TradeOff", bundle: Path) -> None:
     best, rows = found.recommended(), [("limit", "false rejects", "95% confidence", "escapes", "95% confidence", "")]
     for limit in found.limits():
         false_rejects, escapes = found.mistakes(limit)
-        notes = ", ".join(note for note, marked in (("today", 1), ("recommended", best)) if limit == marked)
+        notes = ", ".join(note for note, marked in (("today", found.today), ("recommended", best)) if limit == marked)
         rows.append(
             (f"{limit:.3f}", *cells(false_rejects, len(found.good)), *cells(escapes, len(found.defective)), notes)
         )
     print_table(rows)
     print(f"\nThe recommended limit has the fewest escapes with at most {100 * found.allowance:g}% false rejects.")
-    if best != 1:
+    if best != found.today:
         print(plain(f"Nothing was changed. To set it: ncedge calibrate {shlex.quote(str(bundle))} --limit {best:g}"))
 
 

@@ -49,6 +49,7 @@ def print_accuracy(summary: dict[str, Any]) -> None:
         ("false rejects", f"{summary['false_rejects']} of {summary['good']} good"),
         ("escapes", f"{summary['escapes']} of {summary['defective']} defective"),
     ]
+    rows += [("left out", f"{len(summary['learned'])} that the model learned")] if summary.get("learned") else []
     print_table(rows + [(name, summary[name]) for name in ("reviews", "errors") if summary[name]])
     if summary["defects"]:
         print()
@@ -92,9 +93,9 @@ def bench(
             from ncedge.export.timing import TorchBackend
 
             reduced = TorchBackend.reduced_precisions("fp16") if precision == "auto" else []
-            for index, recipe in enumerate(pipeline.bundle.recipes):
+            for index, family in enumerate(pipeline.bundle.families):
                 pipeline.backends[index].close()
-                pipeline.backends[index] = TorchBackend(recipe, (*reduced, "fp32")[0], pytorch)
+                pipeline.backends[index] = TorchBackend(family, (*reduced, "fp32")[0], pytorch)
         record = benchmark(pipeline, paths, runs, warmup)
         record["frames_per_second"] = throughput(pipeline, paths, runs)
     print_json(record) if json else print_latency(record)

@@ -29,4 +29,6 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Force = Annotated[bool, Option("--force", help="Replace an earlier output of this command.")]
 Review = Annotated[float | None, Option(min=0, max=1, help="Scores from here to 1 get the verdict `review`.")]
 MinRegion = Annotated[int | None, Option(min=0, help="Structural defects with a smaller area pass, in source pixels.")]
-KeepSuspects = Annotated[bool, Option("--keep-suspects", help="Learn images and folders even if they look defective.")]
+KeepSuspects = Annotated[
+    bool, Option("--keep-suspects", help="Learn images even if they look defective: they are good parts.")
+]

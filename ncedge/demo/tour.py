@@ -17,13 +17,14 @@ from ncedge.export.exporter import export
 from ncedge.imaging.decoding import read_image, write_image
 from ncedge.runtime.building import build_for_target
 from ncedge.runtime.pipeline import Inspection, Pipeline
-from ncedge.training.commands import train
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
+from ncedge.training.run import Job, train
 
 log = logging.getLogger(__name__)
 
 _MARKER = ".ncedge-demo"
 _TRAINING, _GOOD, _PER_DEFECT = 100, 15, 3
+_FALSE_REJECT = 0.01  # which that many images support
 
 
 def draw_data_set(root: Path, training: int = _TRAINING, good: int = _GOOD, per_defect: int = _PER_DEFECT) -> None:
@@ -47,8 +48,15 @@ def run_demo(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     draw_data_set(data)
 
     counts = [f"{name}={data}/train/good/000.png:{','.join(map(str, box))}" for name, box in EXAMPLES.items()]
-    log.info("2/5 ncedge train %s -o %s %s", data, model, " ".join(f"--count {count}" for count in counts))
-    train(find_good_images([data]), model, "default", load_config(counts=counts), replace=True)
+    options = " ".join([f"--false-reject {_FALSE_REJECT}", *(f"--count {count}" for count in counts)])
+    log.info("2/5 ncedge train %s -o %s %s", data, model, options)
+    train(
+        Job(find_good_images([data])),
+        model,
+        "default",
+        load_config(counts=counts, false_reject=_FALSE_REJECT),
+        replace=True,
+    )
     log.info("3/5 ncedge export %s -o %s", model, bundle)
     build_for_target(export(model, bundle, replace=True), "auto")
 

@@ -81,12 +81,12 @@ def _run_trial(trial: dict[str, Any], folder: Path, paths: Sequence[Path], runs:
 
 def _summary(bundle: Bundle) -> dict[str, Any]:
     manifest = bundle.manifest
-    recipes = [
+    families = [
         {"size": each.geometry.size, "branches": [b.name for b in each.branches], "products": len(each.products)}
-        for each in manifest.recipes
+        for each in manifest.families
     ]
     settings = manifest.model_dump(include={"ncedge", "preset", "precision", "batch"})
-    return settings | {"checksum": manifest.checksum, "recipes": recipes}
+    return settings | {"checksum": manifest.checksum, "families": families}
 
 
 def _machine() -> dict[str, Any]:

@@ -15,10 +15,10 @@ from ncedge.errors import describe
 from ncedge.formats.storage import write_whole
 from ncedge.runtime.backends.base import INPUT, Backend
 from ncedge.runtime.backends.choice import BACKENDS
+from ncedge.runtime.backends.probes import prove, run_all
 from ncedge.runtime.backends.tensorrt import describe_gpu
-from ncedge.runtime.bundle import Bundle, Recipe
+from ncedge.runtime.bundle import Bundle, Family
 from ncedge.runtime.pipeline import Pipeline
-from ncedge.runtime.probes import prove, run_all
 
 _WARMUP = 10
 
@@ -34,7 +34,7 @@ class Trial:
         write_whole(self._path, json.dumps(self._record).encode())
 
     def run(self, folder: Path, paths: list[Path], runs: int) -> None:
-        kind, recipes = BACKENDS[self._record["backend"]], Bundle.open(folder).recipes
+        kind, families = BACKENDS[self._record["backend"]], Bundle.open(folder).families
         if kind.name == "tensorrt":
             self.note(gpu=describe_gpu())
         self.note(runtime=kind.survey())
@@ -42,11 +42,11 @@ class Trial:
         with ExitStack() as opened:
             self.note(step="build")
             start = time.perf_counter()
-            backends = [opened.enter_context(closing(kind(each, self._record["precision"]))) for each in recipes]
+            backends = [opened.enter_context(closing(kind(each, self._record["precision"]))) for each in families]
             self.note(build_s=round(time.perf_counter() - start, 1), step="probes")
 
-            self.note(probes=list(map(_probe_scores, backends, recipes)))
-            self.note(probe_error=max(map(prove, backends, recipes)), step="timing")
+            self.note(probes=list(map(_probe_scores, backends, families)))
+            self.note(probe_error=max(map(prove, backends, families)), step="timing")
 
             pipeline = Pipeline(folder, proven=backends)
             self.note(timing=(timing := benchmark(pipeline, paths, runs, _WARMUP)))
@@ -54,16 +54,16 @@ class Trial:
         self.note(step="done", error=None)
 
 
-def _probe_scores(backend: Backend, recipe: Recipe) -> dict[str, Any]:
+def _probe_scores(backend: Backend, family: Family) -> dict[str, Any]:
     """Each probe's scores beside PyTorch's, which shows the branch at fault. One that is not finite is None."""
-    expected = recipe.probes()
-    actual = run_all(backend, expected[INPUT], recipe.bundle.manifest.batch)
+    expected = family.probes()
+    actual = run_all(backend, expected[INPUT], family.bundle.manifest.batch)
 
     def listed(values: np.ndarray) -> list[float | None]:
         return [round(value, 5) if np.isfinite(value) else None for value in values.tolist()]
 
     columns = {"score": (expected["score"], actual["score"])}
-    for index, branch in enumerate(recipe.info.branches):
+    for index, branch in enumerate(family.info.branches):
         columns[branch.name] = expected["branches"][:, index], actual["branches"][:, index]
     return {name: {"pytorch": listed(theirs), "here": listed(ours)} for name, (theirs, ours) in columns.items()}
 

@@ -83,11 +83,11 @@ def _refuse_errors(inspections: Sequence[Inspection]) -> None:
 def _probe_files(pipeline: Pipeline) -> list[ImageInput]:
     """Each probe as the JPEG file of a camera with its product's frame shape."""
     files: list[ImageInput] = []
-    for recipe in pipeline.bundle.recipes:
-        probes = recipe.probes()
+    for family in pipeline.bundle.families:
+        probes = family.probes()
         for frame, product in zip(probes[INPUT], probes["product"], strict=True):
-            aspect = np.sqrt(np.prod(recipe.info.products[product].aspect))
-            x, y, width, height = recipe.info.geometry.roi or (0, 0, round(aspect * len(frame)), len(frame))
+            aspect = np.sqrt(np.prod(family.info.products[product].aspect))
+            x, y, width, height = family.info.geometry.roi or (0, 0, round(aspect * len(frame)), len(frame))
             pixels = cv2.resize(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), (width, height))
             files.append(encode_image(cv2.copyMakeBorder(pixels, y, 0, x, 0, cv2.BORDER_REPLICATE), ".jpg"))
     return files

@@ -1,11 +1,11 @@
-"""The FP32 graph of a rounded model, made from its INT8 graph, which saves tracing twice."""
+"""The FP32 graph of a quantised model, made from its INT8 graph, which saves tracing twice."""
 
 import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 from onnx.helper import make_node
 
-from ncedge.models.rounding import LEVELS
+from ncedge.models.quantised import LEVELS
 
 _LIMITS = {"rounding.lowest": -LEVELS - 1, "rounding.highest": LEVELS}
 

@@ -79,9 +79,9 @@ def write_float_form(draft: Draft, role: str, int8_graph: Path) -> None:
 
 def has_float_form(detector: Detector) -> bool:
     """Whether its INT8 graph will hold all that the FP32 graph needs, in one file: no weight may be halved."""
-    rounded = all(isinstance(each, Pixels) or each.is_rounded for each in detector.encoders.values())
+    quantised = all(isinstance(each, Pixels) or each.is_quantised for each in detector.encoders.values())
     weights = sum(tensor.numel() for tensor in detector.state_dict().values())
-    return rounded and not detector.config.branch_networks and 4 * weights < _ONE_FILE_BYTES
+    return quantised and not detector.config.branch_networks and 4 * weights < _ONE_FILE_BYTES
 
 
 def check_graph(path: Path) -> None:

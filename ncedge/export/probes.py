@@ -1,35 +1,34 @@
 """Making the probes: good and damaged frames, with what PyTorch says of them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import cv2
 import numpy as np
 
 from ncedge.errors import NcedgeError
+from ncedge.imaging.synthetic import blur, damage, rearrange, recolour
 from ncedge.models.tensors import Tensors
 from ncedge.runtime.backends.base import INPUT
-from ncedge.runtime.probes import holds_a_reject
-from ncedge.training.product import ProductMemory
-from ncedge.training.recipe import RecipeModel
-from ncedge.training.synthetic import blur, damage, rearrange, recolour
+from ncedge.runtime.backends.probes import holds_a_reject
+from ncedge.training.family import LearnedFamily
 
 _PAIRS = 3  # shared among the products, of which each gets at least one
 _NOVELTY_MARGIN = 0.1
 
 
-def make_probes(products: Collection[ProductMemory], recipe: RecipeModel, state: Tensors) -> dict[str, np.ndarray]:
+def make_probes(family: LearnedFamily, state: Tensors, quantised: bool) -> dict[str, np.ndarray]:
     """Frames and their outputs. They hold a pass and a reject, or a backend with one answer could match them."""
-    rng, frames = np.random.default_rng(recipe.config.seed), []
-    samples = [product.tensors["samples.frame"].cpu().numpy() for product in products]
-    for frame in (frame for each in samples for frame in each[: max(1, _PAIRS // len(products))]):
+    rng, frames = np.random.default_rng(family.config.seed), []
+    samples = [product.samples["frame"].cpu().numpy() for product in family.products.values()]
+    for frame in (frame for each in samples for frame in each[: max(1, _PAIRS // len(samples))]):
         frames += [_shift(frame), damage(_shift(frame), rng, most=0.05)[0]]
 
     def judged(frame: np.ndarray) -> dict[str, np.ndarray]:
-        return {INPUT: frame[None], **recipe.predict(frame[None], state)}
+        return {INPUT: frame[None], **family.predict(frame[None], state)}
 
     probes = [*filter(_is_clear, map(judged, [*frames, _branded(frames[0], 1 / 4), _branded(frames[0], 1)]))]
-    is_reject = partial(holds_a_reject, rounded=bool(recipe.scales))
+    is_reject = partial(holds_a_reject, quantised=quantised)
     for wanted, spares, problem in (
         (is_reject, _grossly_damaged(samples[0], rng), "passes even grossly damaged frames"),
         (lambda probe: probe["score"] <= 1, iter(samples[0]), "rejects its own training images"),

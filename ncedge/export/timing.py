@@ -7,11 +7,11 @@ import torch
 
 from ncedge.branches.counting.prompted_counters import Sam3Counter
 from ncedge.errors import NcedgeError
+from ncedge.models.device import pick_device
 from ncedge.runtime.backends.base import Backend, Tensors
-from ncedge.runtime.bundle import Recipe
-from ncedge.runtime.probes import prove
+from ncedge.runtime.backends.probes import prove
+from ncedge.runtime.bundle import Family
 from ncedge.training.model import TrainedModel
-from ncedge.training.recipe import pick_device
 
 _WARMUP = 3  # runs before a recording, in which libraries allocate and choose kernels
 
@@ -29,21 +29,21 @@ class TorchBackend(Backend):
     def reduced_precisions(lowest: str) -> list[str]:
         return ["fp16"] if torch.cuda.is_available() else []
 
-    def __init__(self, recipe: Recipe, precision: str, model_folder: Path) -> None:
+    def __init__(self, family: Family, precision: str, model_folder: Path) -> None:
         device = pick_device()
         trained = TrainedModel.load(model_folder, device)
-        if not trained.manifest or trained.manifest.checksum != recipe.bundle.manifest.model:
-            raise NcedgeError(f"{recipe.bundle.folder} was not exported from {model_folder} as it is now")
+        if not trained.manifest or trained.manifest.checksum != family.bundle.manifest.model:
+            raise NcedgeError(f"{family.bundle.folder} was not exported from {model_folder} as it is now")
         self.device = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
-        self.precision, self._detector = precision, trained.recipes[recipe.index].pruned()[0].detector
-        self._state = {name: torch.from_numpy(array).to(device) for name, array in recipe.state().items()}
-        self._input = torch.zeros(recipe.input_shape, dtype=torch.uint8, device=device)
+        self.precision, self._detector = precision, trained.families[family.index].detector
+        self._state = {name: torch.from_numpy(array).to(device) for name, array in family.state().items()}
+        self._input = torch.zeros(family.input_shape, dtype=torch.uint8, device=device)
         self._graph: torch.cuda.CUDAGraph | None = None
         if precision == "fp16":
             self._detector.use_fp16()
             if not any(isinstance(module, Sam3Counter) for module in self._detector.modules()):
                 self._record()  # SAM3 copies from the host as it runs, which cannot be recorded
-        self.probe_error = prove(self, recipe)
+        self.probe_error = prove(self, family)
 
     @torch.no_grad()
     def _record(self) -> None:

@@ -29,16 +29,17 @@ _NO_TF32 = """optimization { execution_accelerators {
 
 
 def write_repository(bundle: Bundle) -> None:
-    """Write each recipe's self-contained graph, as the models `ncedge`, `ncedge-2` and so on."""
-    for recipe in bundle.recipes:
-        model = bundle.folder / "triton" / role_in(recipe.index, "ncedge")
-        write_standalone(recipe, model / "1" / "model.onnx")
+    """Write each family's self-contained graph, as the models `ncedge`, `ncedge-2` and so on."""
+    _remove_repository(bundle.folder)
+    for family in bundle.families:
+        model = bundle.folder / "triton" / role_in(family.index, "ncedge")
+        write_standalone(family, model / "1" / "model.onnx")
         graph = onnx.load(model / "1" / "model.onnx").graph
         tensors = [_tensor(role, value) for role in ("input", "output") for value in getattr(graph, role)]
         write_whole(model / "config.pbtxt", "".join([_HEAD.format(model.name), *tensors, _NO_TF32]).encode())
 
 
-def remove_repository(bundle_folder: Path) -> None:
+def _remove_repository(bundle_folder: Path) -> None:
     """Delete what `write_repository` wrote, and leave a user's own models and files."""
     for model in [path for path in bundle_folder.glob("triton/ncedge*") if re.fullmatch(r"ncedge(-\d+)?", path.name)]:
         for path in (*standalone_files(model / "1" / "model.onnx"), model / "config.pbtxt"):

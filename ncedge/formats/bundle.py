@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from ncedge.formats import version_1
+from ncedge.formats import version_1, version_2
 from ncedge.formats.products import Geometry, Length, Product, RegionFilter
 from ncedge.formats.storage import MANIFEST, Draft, Manifest, Schema
 
@@ -26,7 +26,7 @@ class BranchInfo(Schema):
     veto: bool = False  # a wrong count of a steady thing rejects the part, whatever its score
 
 
-class BundleRecipe(Schema):
+class BundleFamily(Schema):
     """One graph, and the products that it judges."""
 
     geometry: Geometry
@@ -37,32 +37,35 @@ class BundleRecipe(Schema):
 
 class BundleManifest(Manifest):
     KIND: ClassVar[str] = "ncedge bundle"
-    FORMAT: ClassVar[int] = 2
+    FORMAT: ClassVar[int] = 3
     ncedge: str  # the release that wrote it
     preset: str
     model: str  # the checksum of the model it came from
-    recipes: tuple[BundleRecipe, ...] = Field(min_length=1)
+    families: tuple[BundleFamily, ...] = Field(min_length=1)
     norm: float = Field(ge=1)  # the p of the p-norm that fuses the branches
     region_filter: RegionFilter | None = None
     max_products: Length  # that an engine has room for
     precision: Literal["fp32", "fp16", "int8"]  # the lowest allowed; fp16 allows BF16 on a CPU too
-    rounded: bool = False  # the encoders round to 8 bits, even in the FP32 graph
+    quantised: bool = False  # the encoders round to 8 bits, even in the FP32 graph
     batch: Length = 1
     review: float | None = Field(None, gt=0, lt=1)
     min_region: int = Field(0, ge=0)
+    standalone: str | None = None  # its self-contained file, as a path from the bundle's folder
 
     @classmethod
     def upgrade(cls, document: dict[str, Any], version: int, folder: Path) -> dict[str, Any]:
-        return version_1.upgrade_bundle(document, folder)
+        return version_2.upgrade_bundle(
+            version_1.upgrade_bundle(document, folder) if version == 1 else document, folder
+        )
 
     @property
     def products(self) -> tuple[Product, ...]:
-        return tuple(product for recipe in self.recipes for product in recipe.products)
+        return tuple(product for family in self.families for product in family.products)
 
 
-def role_in(recipe: int, role: str) -> str:
-    """The name of a recipe's part among a bundle's."""
-    return f"{role}-{recipe + 1}" if recipe else role
+def role_in(family: int, role: str) -> str:
+    """The name of a family's part among a bundle's."""
+    return f"{role}-{family + 1}" if family else role
 
 
 def training_notes(folder: Path, manifest: BundleManifest) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What `ncedge info --json` says of a model or a bundle. Its fields stay, however the manifests change."""
+"""What `ncedge info --json` says of a model or a bundle."""
 
 from pathlib import Path
 from typing import Any
@@ -9,25 +9,16 @@ from ncedge.formats.storage import kind_of, read_manifest
 
 
 def describe_folder(folder: Path) -> dict[str, Any]:
-    """`geometry` and `graph_key` are those of the first recipe; `products` and `branches` cover all."""
+    """Its manifest in today's format, with the training settings and the engines."""
     manifest: ModelManifest | BundleManifest
     if kind_of(folder) == ModelManifest.KIND:
-        manifest = read_manifest(folder, ModelManifest)
-        previous = [each.model_dump(mode="json") for recipe in manifest.previous_recipes for each in recipe.products]
-        particular: dict[str, Any] = {"previous_products": previous}
+        config = (manifest := read_manifest(folder, ModelManifest)).config
     else:
-        manifest = read_manifest(folder, BundleManifest)
-        particular = {
-            "config": training_notes(folder, manifest),
-            "graph_key": manifest.recipes[0].graph_key,
-            "branches": {branch.name: branch.axis for recipe in manifest.recipes for branch in recipe.branches},
-        }
+        config = training_notes(folder, manifest := read_manifest(folder, BundleManifest))
     return {
         **manifest.document(),
-        **particular,
+        "config": config,
         "format": manifest.stored_format,
-        "geometry": manifest.recipes[0].geometry.model_dump(mode="json"),
-        "products": [product.model_dump(mode="json") for product in manifest.products],
         "checksum": manifest.checksum,
         "engines": sorted(path.name for path in folder.glob("engines/*.engine")),
     }

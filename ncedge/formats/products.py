@@ -60,6 +60,7 @@ class Baseline(Schema):
     exposure: tuple[float, float]
     focus: tuple[float, float]
     score: tuple[float, float]
+    balance: tuple[float, float] | None = None
 
 
 class Presence(Schema):
@@ -77,9 +78,10 @@ class Product(Schema):
     false_reject: float
     aspect: tuple[float, float]  # least and greatest width / height among its images
     baseline: Baseline
-    thumbnail: tuple[int, ...] = ()  # its usual colours on a coarse grid, to guess a frame's recipe
+    thumbnail: tuple[int, ...] = ()  # its usual colours on a coarse grid, to guess a frame's family
     presence: Presence | None = None  # None if it fills the frame
     good_scores: tuple[float, ...] = ()  # of the images that its limit rests on
+    level: float | None = None  # the median of the map on a good part, with the trained limit at 1
     limit_factor: float = Field(1, gt=0)  # its limit, as a multiple of the one from training
     limit_origin: str = ""  # who set another limit, when and from what
     limit_set_by_hand: bool = False  # so that `false_reject` no longer describes it

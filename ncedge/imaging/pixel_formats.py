@@ -13,8 +13,8 @@ _LOOKS = 64  # pixels a side that are looked at, at the least
 _FULL_RANGE = 15  # bits that show that a frame is scaled to 16, and not to 14 or fewer
 _DIMMER = 3  # bits that a dark frame may leave unused
 _OVERFLOW, _GLINTS = 1.5, 0.005  # of white, and the share of pixels that may lie beyond it
-_VIVID = 12  # grey levels between channels, beyond a codec's noise
-_COLOURED = 0.05  # of the pixels
+VIVID = 12  # grey levels between channels, beyond a codec's noise
+COLOURED = 0.05  # of the pixels
 
 
 def pixel_format(brightest: Sequence[int], bit_depth: int | None, pictures: Iterable[np.ndarray]) -> PixelFormat:
@@ -29,7 +29,7 @@ def pixel_format(brightest: Sequence[int], bit_depth: int | None, pictures: Iter
 def colour_mode(pixels: np.ndarray) -> Literal["grey", "colour"] | None:
     """None for a picture with only traces of colour."""
     share = (_spread(_sample(pixels)) > 0).mean()
-    return "grey" if share == 0 else "colour" if share >= _COLOURED else None
+    return "grey" if share == 0 else "colour" if share >= COLOURED else None
 
 
 def admitting(geometry: Geometry, frame: np.ndarray) -> Geometry:
@@ -53,7 +53,7 @@ def mismatch(pixels: np.ndarray, geometry: Geometry) -> str | None:
     spread = _spread(sample)
     if known.colour == "colour" and not spread.any() and np.ptp(sample) > 0:
         return "the frame is grey, but the model learned colour images; set the camera to colour, or train again"
-    if known.colour == "grey" and (spread > _VIVID * white / 255).mean() >= _COLOURED:
+    if known.colour == "grey" and (spread > VIVID * white / 255).mean() >= COLOURED:
         return "the frame is in colour, but the model learned grey images; set the camera to grey, or train again"
     return None
 

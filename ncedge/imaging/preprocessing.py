@@ -12,7 +12,7 @@ from ncedge.imaging.decoding import check_pixels
 Size = tuple[int, ...]  # width, height
 Edges = list[list[int]]  # along x, then along y
 
-_BLANK_RANGE = 3  # grey levels
+BLANK_RANGE = 3  # grey levels
 _TO_RGB = {1: cv2.COLOR_GRAY2RGB, 3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGB}
 
 
@@ -25,7 +25,7 @@ def preprocess(pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
     small = np.atleast_3d(to_input_image(pixels, geometry))
     frame = cv2.cvtColor(small, _TO_RGB[small.shape[2]])
     darkest, brightest, _, _ = cv2.minMaxLoc(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY))
-    if brightest - darkest <= _BLANK_RANGE:
+    if brightest - darkest <= BLANK_RANGE:
         raise ImageError("the frame is blank and shows no part; check the light, lens and trigger")
     return frame
 

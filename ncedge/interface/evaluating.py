@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from ncedge.datasets.layouts import find_samples, labelled_samples
-from ncedge.errors import UsageError, plain_errors
+from ncedge.errors import NcedgeError, UsageError, plain_errors
 from ncedge.evaluation.accuracy import measure
 from ncedge.evaluation.report import SignOff
 from ncedge.interface.paths import FilePath, FilePaths, as_paths
 from ncedge.runtime.bundle import Bundle
+from ncedge.runtime.learned import learned_among
 from ncedge.runtime.pipeline import Pipeline
 
 
@@ -38,6 +40,7 @@ class Figures:
     precision: str
     results: list[dict[str, Any]] = field(default_factory=list, repr=False)  # of each image, with its `label`
     previous: dict[str, Any] | None = None  # the previous bundle's mistakes, and the verdicts that `changed`
+    learned: list[str] = field(default_factory=list)  # images that were left out, because the model learned them
 
     def to_dict(self) -> dict[str, Any]:
         """The record that `ncedge eval --json` prints."""
@@ -71,8 +74,11 @@ def evaluate(
             samples = labelled_samples({label: as_paths(each) for label, each in dataset.items()})
         else:
             samples = find_samples(Path(dataset))
-        if previous:
-            Bundle.open(Path(previous))  # a mistyped name fails before the long work
+        learned: set[Path] = set()
+        for opened, bad in product([Bundle.open(Path(each)) for each in (bundle, previous) if each], (False, True)):
+            learned |= learned_among(opened, [each.path for each in samples if bool(each.defect) == bad], bad)
+        if not (samples := [sample for sample in samples if sample.path not in learned]):
+            raise NcedgeError("the model learned all of these images, so they cannot test it; take new ones")
         with closing(Pipeline(Path(bundle), backend, precision)) as pipeline:
             sign_off = SignOff(pipeline)
             evaluation = measure(pipeline, samples, sign_off.watch) if report else measure(pipeline, samples)
@@ -90,4 +96,5 @@ def evaluate(
         precision=pipeline.backend.precision,
         results=evaluation.results(),
         previous=comparison,
+        learned=sorted(map(str, learned)),
     )

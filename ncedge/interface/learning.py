@@ -7,11 +7,12 @@ from typing import Literal
 
 from ncedge.datasets.layouts import find_defects, find_good_images
 from ncedge.errors import NcedgeError, UsageError, check_choice, plain_errors, require
+from ncedge.export.copies import keeping_copies
 from ncedge.formats.model import ModelManifest, roll_back
 from ncedge.formats.storage import read_manifest
 from ncedge.interface.paths import FilePath, FilePaths, as_paths
 from ncedge.runtime.building import build_for_target
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
 from ncedge.training.report import Report
 
 
@@ -39,7 +40,7 @@ def train(
 
     The options are those of `ncedge train`. `roi` is (x, y, width, height) in pixels, and each entry of
     `count` is written as on the command line. `defects` are images of bad parts, with no masks needed.
-    With `keep_suspects`, images and folders are learned as good even if they look defective.
+    With `keep_suspects`, images are learned as good even if they look defective.
 
     Raises:
         NcedgeError: An image, a setting or the destination cannot be used. Nothing was written.
@@ -61,9 +62,11 @@ def train(
         paths = _good_images(images)
         bad = find_defects(as_paths(defects), paths)
         require("train")
-        from ncedge.training import commands
+        from ncedge.training import run
 
-        _, report = commands.train(paths, Path(output), preset, settings, force, device, bad, keep_suspects)
+        report = run.train(
+            run.Job(paths, bad, keep_suspects=keep_suspects), Path(output), preset, settings, force, device
+        )
     model = Model(output)
     model.report = report
     return model
@@ -97,14 +100,14 @@ class Model:
         images: FilePaths = (),
         *,
         defects: FilePaths = (),
-        new_products: bool = True,
+        new_products: bool = False,
         keep_suspects: bool = False,
         device: str = "auto",
     ) -> Report:
         """Learn more good images, or images of bad parts, without the old ones.
 
-        Five similar images of something unknown become a new product, which passes from then on.
-        With `new_products=False` they are an error instead.
+        Images of something unknown are an error. With `new_products`, they become a new product, which passes from
+        then on. Images that the model rejects for a local defect are an error too, unless you `keep_suspects`.
         """
         with plain_errors():
             paths = find_good_images(as_paths(images))
@@ -112,9 +115,9 @@ class Model:
             if not paths and not bad:
                 raise UsageError("give good images or defects to learn")
             require("train")
-            from ncedge.training import commands
+            from ncedge.training import run
 
-            _, self.report = commands.update(self.folder, paths, device, new_products, bad, keep_suspects)
+            self.report = run.update(run.Job(paths, bad, new_products, keep_suspects), self.folder, device)
         return self.report
 
     def rollback(self) -> None:
@@ -127,7 +130,7 @@ class Model:
         output: FilePath,
         *,
         target: Literal["auto", "onnx", "tensorrt", "rtx", "triton"] = "auto",
-        precision: Literal["fp16", "fp32"] = "fp16",
+        precision: Literal["auto", "fp32"] = "auto",
         batch: int = 1,
         standalone: FilePath | None = None,
         force: bool = False,
@@ -137,25 +140,23 @@ class Model:
         The options are those of `ncedge export`.
         """
         check_choice("target", target, ("auto", "onnx", "tensorrt", "rtx", "triton"))
-        check_choice("precision", precision, ("fp16", "fp32"))
+        check_choice("precision", precision, ("auto", "fp32"))
         if batch not in range(1, 65):
             raise UsageError(f"a batch has 1 to 64 frames, not {batch!r}")
         require("train", "cpu", *["rtx"] * (target == "rtx"))
         from ncedge.export import exporter
-        from ncedge.export.standalone import standalone_files, standalone_graphs, write_standalone
-        from ncedge.export.triton import write_repository
+        from ncedge.export.standalone import standalone_files, standalone_graphs, write_standalone_files
 
         with plain_errors():
-            recipes = len(read_manifest(self.folder, ModelManifest).recipes)
-            graphs = standalone_graphs(Path(standalone), recipes) if standalone else []
+            families = len(read_manifest(self.folder, ModelManifest).families)
+            graphs = standalone_graphs(Path(standalone), families) if standalone else []
             for path in (path for graph in graphs for path in standalone_files(graph)):
                 if path.exists() and not force:
                     raise NcedgeError(f"{path} exists; add --force to replace it")
-            bundle = exporter.export(self.folder, Path(output), precision, batch, force)
-            for recipe, graph in zip(bundle.recipes, graphs, strict=False):
-                write_standalone(recipe, graph)
-            if target == "triton":
-                write_repository(bundle)
+            with keeping_copies(Path(output), triton=target == "triton"):
+                bundle = exporter.export(self.folder, Path(output), precision, batch, force, next(iter(graphs), None))
+                if graphs:
+                    write_standalone_files(bundle, graphs[0])
             build_for_target(bundle, target)
         return bundle.folder
 

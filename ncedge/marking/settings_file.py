@@ -11,15 +11,15 @@ from pydantic import BaseModel, Field
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
-from ncedge.branches.counting.settings import Concept, CountSettings
 from ncedge.formats.products import Box
 from ncedge.formats.storage import Schema, json_digest, write_whole
 from ncedge.formats.validation import checked
 from ncedge.formats.yaml_files import check_case, read_text, read_yaml
 from ncedge.marking.masks import Area, Mask, outlines_in
 from ncedge.marking.trial import try_settings
-from ncedge.models.settings import Location
-from ncedge.training.config_files import PRESETS
+from ncedge.settings.branches import Location
+from ncedge.settings.counting import Concept, CountSettings
+from ncedge.settings.loading import PRESETS
 from ncedge.training.survey import Survey
 
 

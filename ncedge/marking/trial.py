@@ -5,12 +5,11 @@ from tempfile import NamedTemporaryFile
 
 import numpy as np
 
-from ncedge.branches.counting.settings import CountSettings
 from ncedge.datasets.examples import read_example
 from ncedge.errors import UsageError
 from ncedge.imaging.preprocessing import crop, to_input_image
-from ncedge.training.config import Config
-from ncedge.training.config_files import PRESETS, load_config
+from ncedge.settings.config import Config
+from ncedge.settings.loading import PRESETS, load_config
 from ncedge.training.survey import Survey
 
 _PATCH = 14  # pixels, as in the default's encoder; reading the encoder's own would need a download
@@ -22,10 +21,9 @@ def try_settings(text: bytes, path: Path, ignored: np.ndarray, survey: Survey) -
     geometry = survey.geometry(config, _PATCH)
     if (to_input_image(crop(ignored.astype(np.float32), geometry), geometry) > 0).all():
         raise UsageError(f"the ignored areas cover the whole {'region' if config.roi else 'image'}")
-    for branch in config.branches.values():
-        for concept in branch.concepts if isinstance(branch, CountSettings) else ():
-            if concept.image and concept.box:
-                read_example(concept.name, concept.image, concept.box, geometry)
+    for concept in config.counting.concepts if config.counting else ():
+        if concept.image and concept.box:
+            read_example(concept.name, concept.image, concept.box, geometry)
 
 
 def _config(text: bytes, path: Path) -> Config:

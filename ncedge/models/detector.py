@@ -11,14 +11,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ncedge.formats.products import Geometry
+from ncedge.fusion import calibrated, p_norm
 from ncedge.models.branch import Branch, Placement
 from ncedge.models.encoders import Encoder, Pixels, load_encoder
-from ncedge.models.fusion import calibrated, p_norm, sharpen
+from ncedge.models.quantised import Quantised
 from ncedge.models.recognition import describe_frames, recognise
 from ncedge.models.region_filter import filter_regions
-from ncedge.models.rounding import Rounded
-from ncedge.models.settings import PIXELS, DetectorSettings, ModuleSettings
+from ncedge.models.sharpening import sharpen
 from ncedge.models.tensors import Tensors, prefixed, scope
+from ncedge.settings.branches import PIXELS, BranchSettings
+from ncedge.settings.config import Config
 
 _IGNORED_GREY = 114.0
 _MOST_GAIN = 1.3  # in levelling the light; more would turn a dark frame's noise into texture
@@ -31,40 +33,39 @@ class Detector(nn.Module):
 
     def __init__(
         self,
-        config: DetectorSettings,
+        config: Config,
         geometry: Geometry,
         weights: Mapping[str, Path],
         ignored: np.ndarray | None,
-        scales: Tensors | None = None,
-        descriptor_depths: Mapping[str, float] | None = None,
+        scales: Tensors,
+        kinds: Mapping[str, type[Branch]],
     ) -> None:
         """`weights` has each encoder's folder; `ignored` is (H, W) bool at the input size.
 
         The encoders that have `scales` compute in INT8.
-        `descriptor_depths` are those of the detector that was trained, if this one has fewer branches.
         """
         super().__init__()
         self.config, self.geometry = config, geometry
         self.register_buffer("ignored", None if ignored is None else torch.from_numpy(ignored))
-        self.descriptor_depths = {k: (descriptor_depths or {}).get(k, v) for k, v in config.descriptor_depths.items()}
-        readers = [branch for branch in config.branches.values() if not branch.reads_branches]
+        readers = config.readers.values()
         self._sizes = {branch.view: self._geometry(branch).size for branch in readers}
         self.encoders: dict[str, Encoder] = {  # by view
-            view: self._encoder([branch for branch in readers if branch.view == view], weights, scales or {})
+            view: self._encoder([branch for branch in readers if branch.view == view], weights, scales)
             for view in self._sizes
         }
         self.branches: dict[str, Branch] = {}
         for name, branch in config.branches.items():
-            width = (
-                0 if branch.reads_branches else sum(map(self.encoders[branch.view].widths.__getitem__, branch.depths))
-            )
-            placement = Placement(self._geometry(branch), self._watched(branch), weights, width, dict(self.branches))
-            self.branches[name] = branch.module(placement)
+            grid, width = geometry.grid, 0
+            if name in config.readers:
+                encoder = self.encoders[branch.view]
+                grid, width = encoder.grids[branch.grid_depth], sum(encoder.widths[depth] for depth in branch.depths)
+            placement = Placement(self._geometry(branch), self._watched(grid), width, weights, dict(self.branches))
+            self.branches[name] = kinds[branch.kind](branch, placement)
         # Not ModuleDicts, which refuse names such as `type` or `train`.
         self._registered = nn.ModuleList([*self.encoders.values(), *self.branches.values()])
         self.eval()
 
-    def _geometry(self, branch: ModuleSettings) -> Geometry:
+    def _geometry(self, branch: BranchSettings) -> Geometry:
         if branch.zoomed:
             return self.geometry
         coarse = self.geometry.coarse
@@ -74,20 +75,18 @@ class Detector(nn.Module):
         )
         return Geometry(size=size, tile=tile, patch=coarse.patch) if branch.scale < 1 else coarse
 
-    def _encoder(self, readers: list[ModuleSettings], weights: Mapping[str, Path], scales: Tensors) -> Encoder:
+    def _encoder(self, readers: list[BranchSettings], weights: Mapping[str, Path], scales: Tensors) -> Encoder:
         """The encoder for some branches that have one view."""
         first, depths = readers[0], {depth for branch in readers for depth in branch.depths}
         if first.encoder == PIXELS:
             return Pixels(self._geometry(first))
-        depths.add(self.descriptor_depths.get(first.view, max(depths)))
-        attention = any(branch.reads_attention for branch in readers)
+        attention = any(branch.kind == "collapse" for branch in readers)
         encoder = load_encoder(weights[first.encoder], depths, self._geometry(first), attention)
-        encoder.round(scope(scales, first.encoder))
+        encoder.quantise(scope(scales, first.encoder))
         return encoder
 
-    def _watched(self, branch: ModuleSettings) -> Tensor:
+    def _watched(self, grid: tuple[int, int]) -> Tensor:
         """(rows, columns) on the branch's grid: 0 where a cell is wholly ignored, and otherwise 1."""
-        grid = self.geometry.grid if branch.reads_branches else self.encoders[branch.view].grids[branch.grid_depth]
         if self.ignored is None:
             return torch.ones(grid)
         return F.adaptive_max_pool2d((~self.ignored)[None].float(), grid)[0]
@@ -96,7 +95,7 @@ class Detector(nn.Module):
         """Switch to mixed precision, for good. Distances, calibration and fusion stay in FP32."""
         parts: list[Encoder | Branch] = [*self.encoders.values(), *self.branches.values()]
         for part in parts:
-            if isinstance(part, Encoder) and part.is_rounded:
+            if isinstance(part, Encoder) and part.is_quantised:
                 part.attend_in_fp16()
             else:
                 part.use_fp16()
@@ -104,7 +103,7 @@ class Detector(nn.Module):
     def use_int8_operators(self) -> None:
         """Make the rounding explicit, for good. Afterwards the detector can only be traced."""
         for module in self.modules():
-            if isinstance(module, Rounded):
+            if isinstance(module, Quantised):
                 module.explicit = True
 
     def embed(self, image: Tensor, light: Tensor | float | None) -> Tensors:
@@ -127,12 +126,10 @@ class Detector(nn.Module):
             seen = resized[self._sizes[view]]
             levelled = seen if gain is None or view.startswith(PIXELS) else seen * gain
             views[view] = replace(encoder(levelled), pixels=seen)
-        embeddings = {
-            "descriptor": describe_frames(views[name].maps[depth] for name, depth in self.descriptor_depths.items())
-        }
-        for name, branch in self.branches.items():
-            if not (settings := self.config.branches[name]).reads_branches:
-                embeddings |= prefixed(branch.embed(views[settings.view]), name)
+        described = (views[view].maps[depth] for view, depth in self.config.descriptor_depths.items())
+        embeddings = {"descriptor": describe_frames(described)}
+        for name, settings in self.config.readers.items():
+            embeddings |= prefixed(self.branches[name].embed(views[settings.view]), name)
         return embeddings
 
     def judge(self, embeddings: Tensors, state: Tensors) -> Tensors:
@@ -143,14 +140,14 @@ class Detector(nn.Module):
         found: list[Tensors] = []
         earlier: Tensors = {}
         for name, branch in self.branches.items():
-            given = earlier if self.config.branches[name].reads_branches else scope(embeddings, name)
+            given = scope(embeddings, name) if name in self.config.readers else earlier
             found.append(branch(given, scope(state, name)))
             earlier = earlier | prefixed(found[-1], name)
 
         scale = scope(state, "calibration")
         raw = torch.stack([cue["raw"] for cue in found], dim=1)
         branches = calibrated(raw, scale["reference"], scale["exponent"])
-        score = p_norm(branches * scale["weight"], self.config.fusion.p) / scale["limit"]
+        score = p_norm(branches * scale["weight"], self.config.fusion.p, torch) / scale["limit"]
         outputs = {
             "score": torch.maximum(score, novelty * (novelty > 1)),  # an unknown product never passes
             "branches": branches,
@@ -186,7 +183,7 @@ class Detector(nn.Module):
         grid = max(tuple(cells.shape[1:]) for cells in maps)
         layers = [cells[:, None] for cells in maps]
         layers = [m if m.shape[2:] == grid else F.interpolate(m, grid, mode="bilinear") for m in layers]
-        return p_norm(torch.cat(layers, dim=1), self.config.fusion.p)
+        return p_norm(torch.cat(layers, dim=1), self.config.fusion.p, torch)
 
     def forward(self, image: Tensor, state: Tensors) -> Tensors:
         return self.judge(self.embed(image, state["product.light"].amax(0) if self.geometry.light else None), state)

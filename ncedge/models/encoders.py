@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from ncedge.errors import NcedgeError, describe
 from ncedge.formats.products import Geometry
-from ncedge.models.rounding import Rounded, round_layers
+from ncedge.models.quantised import Quantised, quantise_layers
 from ncedge.models.tensors import Tensors
 from ncedge.models.tiling import Tiling
 from ncedge.models.weights import settings
@@ -72,16 +72,16 @@ class Encoder(nn.Module):
     def network_dtype(self) -> torch.dtype:
         return next(module for module in self.modules() if isinstance(module, nn.Conv2d)).weight.dtype
 
-    def round(self, scales: Tensors) -> None:
+    def quantise(self, scales: Tensors) -> None:
         """Compute in 8 bits, with the scales that `training.quantising` chose."""
-        round_layers(self.network, scales)
+        quantise_layers(self.network, scales)
 
     def use_fp16(self) -> None:
         self.network.half()
 
     @property
-    def is_rounded(self) -> bool:
-        return any(isinstance(module, Rounded) for module in self.modules())
+    def is_quantised(self) -> bool:
+        return any(isinstance(module, Quantised) for module in self.modules())
 
     def attend_in_fp16(self) -> None:
         for module in self.network.modules():

@@ -29,6 +29,13 @@ def concatenate(parts: Sequence[Tensors]) -> Tensors:
     return {name: torch.cat([part[name] for part in parts]) for name in (parts[0] if parts else ())}
 
 
+def sampled(sample: Tensors, new: Tensors, capacity: int) -> Tensors:
+    """A uniform sample of a whole stream, in random order: the rows with the highest random `priority`."""
+    rows = next(iter(new.values()))
+    merged = concatenate([sample, new | {"priority": torch.rand(len(rows)).to(rows.device)}])
+    return take(merged, merged["priority"].argsort(descending=True)[:capacity])
+
+
 def dots(points: Tensor, rows: Tensor) -> Tensor:
     """(..., L, R) products of (..., L, D) points with (..., R, D) rows.
 

@@ -21,8 +21,8 @@ def build_for_target(bundle: Bundle, target: str) -> None:
     """Build, or find cached, what `export --target` asks for."""
     if target == "rtx":
         require("rtx")
-        for recipe in bundle.recipes:
-            cache = EngineCache(recipe, bundle.manifest.precision, import_module(RTX))
+        for family in bundle.families:
+            cache = EngineCache(family, bundle.manifest.precision, import_module(RTX))
             path, _ = next(cache.stored(ANY_RTX), None) or cache.build(ANY_RTX)
             log.info("%s is ready; a station checks it against the probes before using it", path)
     elif target in ("auto", "tensorrt"):

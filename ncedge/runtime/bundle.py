@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from ncedge.datasets.masks import read_mask
-from ncedge.formats.bundle import BundleManifest, BundleRecipe, role_in
+from ncedge.formats.bundle import BundleFamily, BundleManifest, role_in
 from ncedge.formats.storage import read_manifest
 
 LARGE_GRAPH = "graph.onnx"  # a graph over 2 GB is a folder: this file, and its weights beside it
@@ -27,20 +27,20 @@ class Bundle:
         return cls(folder, manifest, lambda role: folder / manifest.parts[role].path)
 
     @property
-    def recipes(self) -> list["Recipe"]:
-        return [Recipe(self, index) for index in range(len(self.manifest.recipes))]
+    def families(self) -> list["Family"]:
+        return [Family(self, index) for index in range(len(self.manifest.families))]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Family:
     """One of a bundle's graphs, with its state and probes. It is what a backend runs."""
 
     bundle: Bundle
     index: int
 
     @property
-    def info(self) -> BundleRecipe:
-        return self.bundle.manifest.recipes[self.index]
+    def info(self) -> BundleFamily:
+        return self.bundle.manifest.families[self.index]
 
     @property
     def input_shape(self) -> tuple[int, int, int, int]:
@@ -63,6 +63,11 @@ class Recipe:
 
     def probes(self) -> dict[str, np.ndarray]:
         return load_file(self.path("probes"))
+
+    def fingerprints(self) -> dict[str, np.ndarray]:
+        """Those of the `good` images and the `defects` that were learned. Older bundles have none."""
+        stored = role_in(self.index, "fingerprints") in self.bundle.manifest.parts
+        return load_file(self.path("fingerprints")) if stored else {}
 
     def ignored(self) -> np.ndarray | None:
         """(H, W) bool at the model's input size: the pixels that do not count."""

@@ -10,10 +10,11 @@ import numpy as np
 from ncedge.errors import ImageError
 from ncedge.formats.bundle import BranchInfo
 from ncedge.formats.products import Presence, Product
+from ncedge.fusion import p_norm
 from ncedge.imaging.anomaly_map import AnomalyMap
 from ncedge.imaging.presence import is_empty, part_mask
 from ncedge.runtime.backends.base import Tensors
-from ncedge.runtime.bundle import Recipe
+from ncedge.runtime.bundle import Family
 from ncedge.runtime.deciding import Evidence, Rules
 from ncedge.runtime.regions import final_map, find_regions
 
@@ -60,7 +61,7 @@ class Findings:
         excusable = rules.min_region and self.score > rules.threshold
         return Evidence(
             score=self.score,
-            score_off_map=float(np.linalg.norm([0, *(branch.weighted for branch in off_map)], self.norm)) / self.limit,
+            score_off_map=p_norm(np.array([[0, *(each.weighted for each in off_map)]]), self.norm).item() / self.limit,
             misassembled=any(branch.weighted > 1 and not branch.info.echoes for branch in off_map),
             regions=tuple(find_regions(self.unfiltered, rules.threshold)) if excusable else (),
             miscounted=any(count.veto and count.observed != count.expected for count in self.counts),
@@ -71,11 +72,11 @@ class Findings:
 
 
 class OutputReader:
-    """Reads the outputs of one recipe's graph."""
+    """Reads the outputs of one family's graph."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._info, self._manifest, self._ignored = recipe.info, recipe.bundle.manifest, recipe.ignored()
-        state = recipe.state()
+    def __init__(self, family: Family) -> None:
+        self._info, self._manifest, self._ignored = family.info, family.bundle.manifest, family.ignored()
+        state = family.state()
         self._weights, self._limits = state["calibration.weight"].tolist(), state["calibration.limit"].tolist()
 
     def __call__(self, outputs: Tensors, frame: np.ndarray, shape: tuple[int, ...]) -> Findings:
@@ -120,11 +121,17 @@ class OutputReader:
                 )
 
 
-def misshapen(box: tuple[int, int, int, int], product: Product) -> str:
-    """What to say of a frame that was squashed unlike any in training. Mixed sizes get more room."""
+def aspect_range(product: Product) -> tuple[float, float]:
+    """The least and greatest width / height of a frame that can be judged. Mixed sizes get more room."""
     least, greatest = product.aspect
     slack = _ASPECT_SLACK * math.sqrt(greatest / least)
-    if least / slack <= box[2] / box[3] <= greatest * slack:
+    return least / slack, greatest * slack
+
+
+def misshapen(box: tuple[int, int, int, int], product: Product) -> str:
+    """What to say of a frame that was squashed unlike any in training."""
+    (least, greatest), (low, high) = product.aspect, aspect_range(product)
+    if low <= box[2] / box[3] <= high:
         return ""
     return (
         f"the frame's shape, {box[2]}×{box[3]}, is far from the training images' "

@@ -18,13 +18,13 @@ from ncedge.imaging.pixel_formats import mismatch
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.runtime.backends.base import Backend, Tensors
 from ncedge.runtime.backends.choice import open_backends
+from ncedge.runtime.backends.probes import run_all
 from ncedge.runtime.bundle import Bundle
 from ncedge.runtime.deciding import Rules, decide
 from ncedge.runtime.explaining import explain
 from ncedge.runtime.findings import Findings, OutputReader
-from ncedge.runtime.probes import run_all
 from ncedge.runtime.result import Result
-from ncedge.runtime.routing import rank_recipes
+from ncedge.runtime.routing import rank_families
 
 ImageInput = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray
 
@@ -35,12 +35,12 @@ class Prepared:
 
     source: str | None
     shape: tuple[int, ...] = ()  # as decoded
-    recipe: int | None = None  # the likeliest to know it
-    frame: np.ndarray | None = None  # that recipe's input
-    others: Iterable[tuple[int, np.ndarray]] = ()  # further recipes with their inputs, perhaps made only when asked for
+    family: int | None = None  # the likeliest to know it
+    frame: np.ndarray | None = None  # that family's input
+    others: Iterable[tuple[int, np.ndarray]] = ()  # further families with their inputs, perhaps made on demand
     fault: str = "not inspected"
     stages_ms: dict[str, float] = field(default_factory=dict)
-    misfit: str | None = None  # why the likeliest recipe of all cannot take its depth or colour mode
+    misfit: str | None = None  # why the likeliest family of all cannot take its depth or colour mode
 
     def detached(self) -> "Prepared":
         """A copy that no longer needs the image's own pixels."""
@@ -79,13 +79,13 @@ class Pipeline:
         precision: str = "auto",
         review: float | None = None,
         min_region: int | None = None,
-        proven: list[Backend] | None = None,  # one for each recipe, to use in place of choosing them
+        proven: list[Backend] | None = None,  # one for each family, to use in place of choosing them
     ) -> None:
         if review is not None and not 0 < review <= 1:
             raise UsageError(f"the review band must start above 0 and at most at 1, not at {review}")
         with plain_errors():
             self.bundle = Bundle.open(folder)
-            self._readers = [OutputReader(recipe) for recipe in self.bundle.recipes]
+            self._readers = [OutputReader(family) for family in self.bundle.families]
         manifest = self.bundle.manifest
         self.rules = Rules(
             manifest.review if review is None else review, manifest.min_region if min_region is None else min_region
@@ -103,7 +103,7 @@ class Pipeline:
     def inspect_all(self, images: Iterable[ImageInput]) -> list[Result]:
         """Each image is prepared before the next is asked for, and meanwhile the model runs the last full batch."""
         done: dict[int, Result] = {}
-        waiting: dict[int | None, dict[int, Prepared]] = {}  # by recipe and position
+        waiting: dict[int | None, dict[int, Prepared]] = {}  # by family and position
         running: list[Future[None]] = []
 
         def run(batch: dict[int, Prepared]) -> None:
@@ -112,11 +112,11 @@ class Pipeline:
         with ThreadPoolExecutor(1) as model:
             for index, given in enumerate(images):
                 image = self.prepare(given)
-                batch = waiting.setdefault(image.recipe, {})
+                batch = waiting.setdefault(image.family, {})
                 # A generator may fill one array again and again.
                 batch[index] = image if isinstance(images, (list, tuple)) else image.detached()
                 if len(batch) == self.bundle.manifest.batch:
-                    running.append(model.submit(run, waiting.pop(image.recipe)))
+                    running.append(model.submit(run, waiting.pop(image.family)))
                 if len(running) > 1:
                     running.pop(0).result()
             for future in running + [model.submit(run, batch) for batch in waiting.values()]:
@@ -139,8 +139,8 @@ class Pipeline:
             return Prepared(source, fault=describe(error), stages_ms=stages_ms)
 
     def _preprocessed(self, pixels: np.ndarray, source: str | None, stages_ms: dict[str, float]) -> Prepared:
-        recipes = self.bundle.manifest.recipes
-        misfits = {index: mismatch(pixels, recipes[index].geometry) for index in rank_recipes(pixels, recipes)}
+        families = self.bundle.manifest.families
+        misfits = {index: mismatch(pixels, families[index].geometry) for index in rank_families(pixels, families)}
         misfit = next(iter(misfits.values()))
         if not (order := [index for index, problem in misfits.items() if not problem]):
             raise ImageError(misfit)
@@ -148,28 +148,28 @@ class Pipeline:
         def others() -> Iterator[tuple[int, np.ndarray]]:
             for index in order[1:]:
                 with suppress(ImageError):
-                    yield index, preprocess(pixels, recipes[index].geometry)
+                    yield index, preprocess(pixels, families[index].geometry)
 
-        frame = preprocess(pixels, recipes[order[0]].geometry)
+        frame = preprocess(pixels, families[order[0]].geometry)
         image = Prepared(source, pixels.shape, order[0], frame, others(), stages_ms=stages_ms, misfit=misfit)
         return image if order[1:] and pixels.nbytes <= LARGE_BYTES else image.detached()
 
     def finish(self, images: Sequence[Prepared]) -> list[Inspection]:
         """The model and the stages after it, in as few runs as the batch size allows."""
-        done = {index: _error(image, image.fault) for index, image in enumerate(images) if image.recipe is None}
-        for recipe in {image.recipe for image in images if image.recipe is not None}:
-            batch = {index: image for index, image in enumerate(images) if image.recipe == recipe}
-            done |= zip(batch, self._run(recipe, list(batch.values())), strict=True)
-        return [self._ask_other_recipes(image, done[index]) for index, image in enumerate(images)]
+        done = {index: _error(image, image.fault) for index, image in enumerate(images) if image.family is None}
+        for family in {image.family for image in images if image.family is not None}:
+            batch = {index: image for index, image in enumerate(images) if image.family == family}
+            done |= zip(batch, self._run(family, list(batch.values())), strict=True)
+        return [self._ask_other_families(image, done[index]) for index, image in enumerate(images)]
 
-    def _run(self, recipe: int, images: list[Prepared]) -> list[Inspection]:
+    def _run(self, family: int, images: list[Prepared]) -> list[Inspection]:
         model_ms: dict[str, float] = {}
         try:
             with _timed(model_ms, "model"), self._lock:
                 if self._closed:
                     raise NcedgeError("the inspector is closed")
                 frames = np.array([image.frame for image in images])
-                outputs = run_all(self.backends[recipe], frames, self.bundle.manifest.batch)
+                outputs = run_all(self.backends[family], frames, self.bundle.manifest.batch)
             return [
                 self._judge(image, {name: values[index] for name, values in outputs.items()}, model_ms["model"])
                 for index, image in enumerate(images)
@@ -179,11 +179,11 @@ class Pipeline:
             return [replace(_error(image, reason), backend_failed=True) for image in images]
 
     def _judge(self, image: Prepared, outputs: Tensors, model_ms: float) -> Inspection:
-        assert image.recipe is not None and image.frame is not None
+        assert image.family is not None and image.frame is not None
         stages_ms = image.stages_ms | {"model": image.stages_ms.get("model", 0) + model_ms}
         try:
             with _timed(stages_ms, "postprocess"):
-                findings = self._readers[image.recipe](outputs, image.frame, image.shape)
+                findings = self._readers[image.family](outputs, image.frame, image.shape)
                 verdict = decide(findings.evidence(self.rules), self.rules)
                 result = explain(findings, verdict, self.rules, image.source)
         except ImageError as error:
@@ -191,12 +191,12 @@ class Pipeline:
         result = replace(result, latency_ms=_latency_ms(stages_ms))
         return Inspection(result, stages_ms, image.frame, None if verdict == "error" else findings)
 
-    def _ask_other_recipes(self, image: Prepared, first: Inspection) -> Inspection:
-        """A part is unknown only if no recipe knows it."""
+    def _ask_other_families(self, image: Prepared, first: Inspection) -> Inspection:
+        """A part is unknown only if no family knows it."""
         latest, others = first, iter(image.others)
         while latest.findings and latest.findings.unknown and (other := next(others, None)):
-            recipe, frame = other
-            (latest,) = self._run(recipe, [replace(image, recipe=recipe, frame=frame, stages_ms=latest.stages_ms)])
+            family, frame = other
+            (latest,) = self._run(family, [replace(image, family=family, frame=frame, stages_ms=latest.stages_ms)])
         if image.misfit and latest.findings and latest.findings.unknown:
             return _error(image, image.misfit)
         if latest is not first and latest.findings and latest.findings.unknown:

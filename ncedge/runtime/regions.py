@@ -5,7 +5,6 @@ import numpy as np
 
 from ncedge.formats.products import RegionFilter
 from ncedge.imaging.anomaly_map import AnomalyMap
-from ncedge.runtime.backends.base import Tensors
 from ncedge.runtime.result import Region
 
 _NEAR_PEAK = 0.9
@@ -43,7 +42,7 @@ def filter_regions(values: np.ndarray, config: RegionFilter) -> np.ndarray:
     return np.where(np.isin(supports, supports[strong]), values, np.float32(config.attenuation) * values)
 
 
-def final_map(outputs: Tensors, config: RegionFilter | None) -> np.ndarray:
+def final_map(outputs: dict[str, np.ndarray], config: RegionFilter | None) -> np.ndarray:
     """One frame's map, filtered here if the graph's fixed number of steps was not enough."""
     if config is None:
         return outputs["map"]

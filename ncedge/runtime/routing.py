@@ -1,12 +1,12 @@
-"""Guessing which recipe knows a frame, so that the others need not run."""
+"""Guessing which family knows a frame, so that the others need not run."""
 
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from ncedge.formats.bundle import BundleRecipe
-from ncedge.formats.model import ModelRecipe
+from ncedge.formats.bundle import BundleFamily
+from ncedge.formats.model import ModelFamily
 from ncedge.formats.products import Product
 from ncedge.imaging.decoding import check_pixels
 
@@ -24,12 +24,12 @@ def thumbnail(pixels: np.ndarray, bit_depth: int) -> np.ndarray:
     return np.broadcast_to(scale * cells, (_SIDE, _SIDE, 3)).flatten()
 
 
-def rank_recipes(pixels: np.ndarray, recipes: Sequence[ModelRecipe | BundleRecipe]) -> tuple[int, ...]:
-    """The indices of the recipes, with the one whose products look most like this source image first."""
-    if len(recipes) == 1:
+def rank_families(pixels: np.ndarray, families: Sequence[ModelFamily | BundleFamily]) -> tuple[int, ...]:
+    """The indices of the families, with the one whose products look most like this source image first."""
+    if len(families) == 1:
         return (0,)
     check_pixels(pixels)
-    looks = {bits: thumbnail(pixels, bits) for bits in {recipe.geometry.bit_depth for recipe in recipes}}
+    looks = {bits: thumbnail(pixels, bits) for bits in {family.geometry.bit_depth for family in families}}
     aspect = pixels.shape[1] / pixels.shape[0]
 
     def distance(product: Product, look: np.ndarray) -> float:
@@ -38,5 +38,5 @@ def rank_recipes(pixels: np.ndarray, recipes: Sequence[ModelRecipe | BundleRecip
             not product.aspect[0] <= aspect <= product.aspect[1]
         )
 
-    nearest = [min(distance(each, looks[recipe.geometry.bit_depth]) for each in recipe.products) for recipe in recipes]
+    nearest = [min(distance(each, looks[family.geometry.bit_depth]) for each in family.products) for family in families]
     return tuple(np.argsort(nearest, kind="stable").tolist())

@@ -47,8 +47,8 @@ class MqttOutput:
         self._client.loop_start()
 
     def _connected(self, _client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
+        self._client.subscribe(f"{self._topic}/status")  # first, or a station that starts just after could go unheard
         self._station.faults.set("broker", f"the broker refuses: {reason}" if reason.is_failure else None)
-        self._client.subscribe(f"{self._topic}/status")
 
     def _heard_status(self, _client: Any, _data: Any, message: MQTTMessage) -> None:
         """The will of an earlier process, or of another station, must not stand while this one runs."""
@@ -76,6 +76,7 @@ class MqttOutput:
 
     def close(self) -> None:
         self._client.on_disconnect = self._client.on_message = None
-        self._client.publish(f"{self._topic}/status", _OFFLINE, qos=0, retain=True)
-        self._client.disconnect()
+        with self._publishing:  # so that no status follows this one
+            self._client.publish(f"{self._topic}/status", _OFFLINE, qos=0, retain=True)
+            self._client.disconnect()
         self._client.loop_stop()

@@ -1,25 +1,32 @@
-"""A model in memory and on disk: its settings, its pretrained networks and its recipes."""
+"""A model in memory and on disk: its settings, its pretrained networks and its families."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save
+from safetensors.numpy import load_file
+from safetensors.torch import load_file as load_tensors
+from safetensors.torch import save
 
 from ncedge import __version__
-from ncedge.branches.origins import widened_origins
+from ncedge.datasets.examples import read_example
 from ncedge.datasets.masks import read_mask
 from ncedge.formats.model import ModelManifest
-from ncedge.formats.storage import MANIFEST, Draft, drafting, read_manifest
-from ncedge.formats.version_1 import upgrade_tensor_name
+from ncedge.formats.storage import MANIFEST, drafting, read_manifest
+from ncedge.formats.version_2 import upgrade_settings, upgrade_state
 from ncedge.imaging.decoding import encode_image
+from ncedge.models.encoders import patch_size
 from ncedge.models.tensors import Tensors, prefixed, scope
-from ncedge.models.weights import copy_weights
-from ncedge.training.config import Config
-from ncedge.training.config_files import validate_config
-from ncedge.training.recipe import RecipeModel, fitting_recipe
+from ncedge.models.weights import copy_weights, fetch
+from ncedge.settings.config import Config
+from ncedge.settings.counting import COUNT
+from ncedge.settings.loading import validate_config
+from ncedge.training.family import LearnedFamily, Networks
+from ncedge.training.product import LearnedProduct
+from ncedge.training.quantising import choose_scales
+from ncedge.training.survey import Survey
 
 SET_ASIDE = "set-aside"  # the role of the contact sheet among a model's parts
 
@@ -27,91 +34,83 @@ SET_ASIDE = "set-aside"  # the role of the contact sheet among a model's parts
 @dataclass
 class TrainedModel:
     preset: str
-    recipes: list[RecipeModel]  # they share the settings, the networks and the ignored area
+    config: Config
+    networks: Networks
+    families: list[LearnedFamily] = field(default_factory=list)  # they share the ignored area
     manifest: ModelManifest | None = None  # of the folder that it was loaded from
 
-    @property
-    def config(self) -> Config:
-        return self.recipes[0].config
+    @classmethod
+    def blank(cls, preset: str, config: Config, device: torch.device) -> "TrainedModel":
+        weights = {name: fetch(source) for name, source in config.used_encoders.items()}
+        weights |= {name: fetch(source, tokenizer=True) for name, source in config.branch_networks.items()}
+        return cls(preset, config, Networks(weights, choose_scales(config, weights) if config.int8 else {}, device))
 
-    @property
-    def product_names(self) -> list[str]:
-        return [name for recipe in self.recipes for name in recipe.products]
-
-    def blank_recipe(self, images: Sequence[Path]) -> RecipeModel:
-        """A further recipe with this model's networks, at the geometry that fits these images."""
-        first = self.recipes[0]
-        return fitting_recipe(images, self.config, first.weights, first.device, first.scales)
-
-    def add(self, new: RecipeModel) -> None:
-        """Add a recipe, or only its products where another has the same input and branches."""
-        for recipe in self.recipes:
-            if recipe.geometry == new.geometry and recipe.branches_in_use() == new.branches_in_use():
-                for name, product in new.products.items():
-                    recipe.add_product(name, product.tensors)
-                return
-        self.recipes.append(new)
+    def new_family(self, images: Sequence[Path]) -> LearnedFamily:
+        """One that has learned nothing, at the geometry that fits these images."""
+        survey, config = Survey(images), self.config
+        geometry = survey.geometry(config, patch_size(self.networks.weights[next(iter(config.used_encoders))]))
+        if config.counting:  # the size of each marked example shapes the graph
+            settings = config.model_dump()
+            for typed, concept in zip(settings["branches"][COUNT]["concepts"], config.counting.concepts, strict=True):
+                if concept.image and concept.box:
+                    typed["extent"] = read_example(concept.name, concept.image, concept.box, geometry)[1][2:]
+            self.config = validate_config(settings)
+        ignored = survey.ignored(Path(config.ignore), geometry) if config.ignore else None
+        return LearnedFamily(self.config, geometry, ignored, self.networks)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "TrainedModel":
         manifest = read_manifest(folder, ModelManifest)
-        config = validate_config(manifest.config, f"{folder / MANIFEST}: ")
+        config = validate_config(upgrade_settings(manifest.config), folder / MANIFEST)
         paths = {role: folder / part.path for role, part in manifest.parts.items()}
         weights = {role.removeprefix("encoder-"): p for role, p in paths.items() if role.startswith("encoder-")}
-        ignored = read_mask(paths["ignore"]) if "ignore" in paths else None
-        scales = load_file(paths["scales"]) if "scales" in paths else {}
-        tensors = {upgrade_tensor_name(k): v for k, v in load_file(paths["state"], device=str(device)).items()}
-        tensors |= {
-            name: widened_origins(value) for name, value in tensors.items() if name.endswith((".origin", ".origins"))
-        }
-        recipes = []
-        for number, stored in enumerate(manifest.recipes):
-            recipes.append(recipe := RecipeModel(config, stored.geometry, weights, ignored, device, scales))
-            for index, product in enumerate(stored.products):
-                recipe.add_product(product.name, scope(tensors, f"recipe.{number}.product.{index}"))
-            for name, learner in recipe.learners.items():
-                learner.shared = scope(tensors, f"recipe.{number}.shared.{name}")
-        return cls(manifest.preset, recipes, manifest)
+        networks = Networks(weights, load_tensors(paths["scales"]) if "scales" in paths else {}, device)
+        model, ignored = (
+            cls(manifest.preset, config, networks, [], manifest),
+            read_mask(paths["ignore"]) if "ignore" in paths else None,
+        )
+        state = {k: torch.tensor(v, device=device) for k, v in upgrade_state(load_file(paths["state"])).items()}
+        for number, stored in enumerate(manifest.families):
+            model.families.append(family := LearnedFamily(config, stored.geometry, ignored, networks))
+            for index, name in enumerate(product.name for product in stored.products):
+                family.products[name] = LearnedProduct.from_tensors(name, scope(state, f"{number}.product.{index}"))
+            for name, branch in family.branches.items():
+                branch.shared = scope(state, f"{number}.shared.{name}")
+        return model
 
     def save(self, folder: Path, contact_sheet: np.ndarray | None = None) -> ModelManifest:
-        """Write the model. One that was loaded from `folder` keeps its former state for a rollback."""
+        files = {("state", ".safetensors"): save({name: each.contiguous() for name, each in self._state().items()})}
+        if contact_sheet is not None:
+            files[SET_ASIDE, ".jpg"] = encode_image(contact_sheet, ".jpg")
+        if self.networks.scales:
+            files["scales", ".safetensors"] = save(self.networks.scales)
+        if (ignored := self.families[0].ignored) is not None and not self.manifest:
+            files["ignore", ".png"] = encode_image(255 * ignored.view(np.uint8), ".png")
         with drafting(folder) as draft:
             if self.manifest:
                 draft.parts = self.manifest.parts | {"previous-state": self.manifest.parts["state"]}
-            else:
-                self._write_frozen_parts(draft)
-            draft.parts.pop(SET_ASIDE, None)
-            if contact_sheet is not None:
-                with draft.part(SET_ASIDE, ".jpg") as path:
-                    path.write_bytes(encode_image(contact_sheet, ".jpg"))
-            with draft.part("state", ".safetensors") as path:
-                path.write_bytes(save({name: tensor.contiguous() for name, tensor in self._tensors().items()}))
+                draft.parts.pop(SET_ASIDE, None)
+            for name, source in () if self.manifest else self.networks.weights.items():
+                with draft.part(f"encoder-{name}") as path:
+                    copy_weights(source, path)
+            for (role, suffix), data in files.items():
+                with draft.part(role, suffix) as path:
+                    path.write_bytes(data)
             manifest = ModelManifest(
                 parts=draft.parts,
                 ncedge=__version__,
                 preset=self.preset,
                 config=self.config.model_dump(mode="json"),
-                recipes=tuple(recipe.summary() for recipe in self.recipes),
-                previous_recipes=self.manifest.recipes if self.manifest else (),
+                families=tuple(family.summary() for family in self.families),
+                previous_families=self.manifest.families if self.manifest else (),
             )
             return draft.commit(manifest)
 
-    def _write_frozen_parts(self, draft: Draft) -> None:
-        for name, source in self.recipes[0].weights.items():
-            with draft.part(f"encoder-{name}") as path:
-                copy_weights(source, path)
-        if scales := self.recipes[0].scales:
-            with draft.part("scales", ".safetensors") as path:
-                path.write_bytes(save(scales))
-        if (ignored := self.recipes[0].ignored) is not None:
-            with draft.part("ignore", ".png") as path:
-                path.write_bytes(encode_image(255 * ignored.view(np.uint8), ".png"))
-
-    def _tensors(self) -> Tensors:
-        tensors: Tensors = {}
-        for number, recipe in enumerate(self.recipes):
-            for index, product in enumerate(recipe.products.values()):
-                tensors |= prefixed(product.tensors, f"recipe.{number}.product.{index}")
-            for name, learner in recipe.learners.items():
-                tensors |= prefixed(learner.shared, f"recipe.{number}.shared.{name}")
-        return tensors
+    def _state(self) -> Tensors:
+        state: Tensors = {}
+        for number, family in enumerate(self.families):
+            for index, product in enumerate(family.products.values()):
+                state |= prefixed(product.tensors(), f"{number}.product.{index}")
+            for name, branch in family.branches.items():
+                state |= prefixed(branch.shared, f"{number}.shared.{name}")
+        return state

@@ -15,9 +15,9 @@ from torch import Tensor, nn
 
 from ncedge.formats.products import Geometry
 from ncedge.models.encoders import Encoder, load_encoder, patch_size
-from ncedge.models.rounding import LEVELS, roundable_layers
-from ncedge.models.settings import DetectorSettings
+from ncedge.models.quantised import LEVELS, quantisable_layers
 from ncedge.models.tensors import Tensors, prefixed
+from ncedge.settings.config import Config
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +26,16 @@ _SIDE = 14  # patches
 _SMOOTHING = 0.65  # 0 gives all channels of a linear layer one step, and 1 gives each its own
 _HEADROOM = 1.1
 _CLIPPED = 2e-5  # share of a convolution's inputs that may lie beyond the last level
-_MOST_CHANGE = 0.4  # mean distance between an encoder's unit patches and their rounded forms
+_MOST_CHANGE = 0.4  # mean distance between an encoder's unit patches and their quantised forms
 
 
 @torch.no_grad()
-def choose_scales(config: DetectorSettings, weights: Mapping[str, Path]) -> Tensors:
+def choose_scales(config: Config, weights: Mapping[str, Path]) -> Tensors:
     """The `step` of each layer's input, and a linear layer's `centre` and `mean`, as `<encoder>.<layer>.<name>`."""
     scales: Tensors = {}
     for name in config.used_encoders:
-        readers = [each for each in config.branches.values() if each.encoder == name and not each.reads_branches]
-        if not all(branch.bears_rounding for branch in readers):
+        readers = [each for each in config.readers.values() if each.encoder == name]
+        if config.counting in readers:  # INT8's noise can tip a count, and backends would then disagree
             continue
         depths, patch = {max(depth for branch in readers for depth in branch.depths)}, patch_size(weights[name])
         size, rng = (_SIDE * patch, _SIDE * patch), np.random.default_rng(0)
@@ -43,7 +43,7 @@ def choose_scales(config: DetectorSettings, weights: Mapping[str, Path]) -> Tens
         frames = torch.from_numpy(np.stack([_collage(size[0], rng) for _ in range(_FRAMES)])).permute(0, 3, 1, 2)
         found, grid = _scales(encoder, frames), encoder.grids[max(depths)]
         before = encoder(frames[:1]).patches(depths, grid)
-        encoder.round(found)
+        encoder.quantise(found)
         if (encoder(frames[:1]).patches(depths, grid) - before).norm(dim=2).mean() <= _MOST_CHANGE:
             scales |= prefixed(found, name)
         else:
@@ -52,7 +52,7 @@ def choose_scales(config: DetectorSettings, weights: Mapping[str, Path]) -> Tens
 
 
 def _scales(encoder: Encoder, frames: Tensor) -> Tensors:
-    names, scales = {layer: name for name, layer in roundable_layers(encoder.network).items()}, {}
+    names, scales = {layer: name for name, layer in quantisable_layers(encoder.network).items()}, {}
 
     def measure(layer: nn.Module, inputs: tuple[Tensor]) -> None:
         found = _linear_scales(*inputs) if isinstance(layer, nn.Linear) else _convolution_scales(*inputs)

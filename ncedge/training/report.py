@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Teaching:
     """What a product's defects taught. Each was judged by a model that had not learned it."""
 
     defects: int
@@ -21,9 +21,10 @@ class Report:
     learned: dict[str, int] = field(default_factory=dict)  # how many images, by product
     new_products: dict[str, list[Path]] = field(default_factory=dict)  # each with the images that it was made from
     limit_change: dict[str, float] = field(default_factory=dict)  # as a share, for products learned before
-    lessons: dict[str, Lesson] = field(default_factory=dict)  # by product, for those with defects
+    lessons: dict[str, Teaching] = field(default_factory=dict)  # by product, for those with defects
     unreadable: list[Path] = field(default_factory=list)  # left out
+    copies: list[Path] = field(default_factory=list)  # left out, as an image just like each was learned
     strays: list[Path] = field(default_factory=list)  # left out, as they are like no product
-    suspects: list[Path] = field(default_factory=list)  # learned, though they look defective
+    suspects: list[Path] = field(default_factory=list)  # learned at the user's word, though they look defective
     set_aside: list[Path] = field(default_factory=list)  # left out, as they look defective
     contact_sheet: Path | None = None  # a picture of those, in the model's folder

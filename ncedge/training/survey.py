@@ -14,13 +14,14 @@ from ncedge.formats.products import Focus, Geometry
 from ncedge.imaging.decoding import check_pixels, read_image
 from ncedge.imaging.pixel_formats import pixel_format
 from ncedge.imaging.preprocessing import crop, resize, to_input_image, viewport
-from ncedge.training.config import Config
+from ncedge.settings.config import Config
 
 log = logging.getLogger(__name__)
 
 _LOOKS = 32
 _MIN_SIDE = 4  # patches
 _DEFECT_PIXELS = 4  # what the smallest defect measures at the model's input
+_MOST_SHRINK = 5  # a larger frame gets more patches, or defects that anyone can see would pass
 _MAX_PATCHES = 65536
 _LEAST_ZOOM = 1.5  # a finer grid helps even where the image has no more pixels to give
 _THUMBNAIL = 128  # pixels a side
@@ -42,11 +43,12 @@ class Survey:
                 problem = problem or f"{path}: {error}"
                 continue
             shapes.append(pixels.shape[:2])
-            self._pictures.append(np.atleast_3d(resize(pixels, (_THUMBNAIL, _THUMBNAIL))))
-            self._deep.append(pixels.dtype == np.uint16)
-            if self._deep[-1]:
+            if len(shapes) <= _LOOKS:
+                self._pictures.append(np.atleast_3d(resize(pixels, (_THUMBNAIL, _THUMBNAIL))))
+                self._deep.append(pixels.dtype == np.uint16)
+            if pixels.dtype == np.uint16:
                 self._brightest.append(int(pixels.max()))
-            if len(shapes) == _LOOKS:
+            if len(shapes) >= _LOOKS and not self._brightest:  # the depth of 16-bit files rests on all of them
                 break
         if not shapes:
             raise NcedgeError(f"no image can be read; {problem}")
@@ -74,9 +76,13 @@ class Survey:
         grid = tile = (max(_MIN_SIDE, round(config.patches / rows)), rows)
         if config.size:
             grid = tile = (round(config.size[0] / patch), round(config.size[1] / patch))
-        elif config.smallest_defect:
-            scale = min(1, _DEFECT_PIXELS / config.smallest_defect) / patch
-            grid = (max(grid[0], math.ceil(width * scale)), max(grid[1], math.ceil(height * scale)))
+        else:
+            shrink = (
+                max(1, config.smallest_defect / _DEFECT_PIXELS)
+                if config.smallest_defect
+                else _MOST_SHRINK * config.zoom
+            )
+            grid = (max(grid[0], math.ceil(width / shrink / patch)), max(grid[1], math.ceil(height / shrink / patch)))
             tile = _tile(grid, config.patches)
         if math.prod(grid) > _MAX_PATCHES:
             raise UsageError(
@@ -89,7 +95,11 @@ class Survey:
             zoom = round(patch * min(config.zoom, max(_LEAST_ZOOM, round(2 * available) / 2))) / patch
         patch = round(patch * zoom)
         sizes = {"size": (patch * grid[0], patch * grid[1]), "tile": (patch * tile[0], patch * tile[1])}
+        smallest = _DEFECT_PIXELS * max(1, width / sizes["size"][0], height / sizes["size"][1])
+        log.info("Defects under about %.0f pixels may go unseen; --smallest-defect sets another size", smallest)
         bit_depth, known_depth = config.bit_depth or self.bit_depth, config.bit_depth or self._brightest
+        if self._brightest and not config.bit_depth:
+            log.info("The 16-bit images use %d bits; `bit_depth` sets another depth", bit_depth)
         light = self._light(bit_depth) if config.level_light else None
         focus = None
         if cuts is not None:
@@ -108,7 +118,7 @@ class Survey:
         )
 
     def _light(self, bit_depth: int) -> int:
-        """The images' usual grey level, to a quarter of a stop, so that like products can share a recipe."""
+        """The images' usual grey level, to a quarter of a stop, so that like products can share a family."""
         scales = [255 / (2**bit_depth - 1) if deep else 1 for deep in self._deep]
         usual = np.median([scale * small.mean() for scale, small in zip(scales, self._thumbnails, strict=True)])
         return round(2 ** (round(4 * math.log2(usual + 1)) / 4))

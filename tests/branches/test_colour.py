@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy.spatial.distance import mahalanobis
 
-from ncedge.branches.colour.module import deviation
+from ncedge.branches.colour import deviation
 from ncedge.demo.drawing import draw_part
 
 
@@ -14,12 +14,13 @@ def part():
     return draw_part(np.random.default_rng(11), move=False)[0]
 
 
-def test_the_deviation_is_a_mahalanobis_distance():
+def test_the_deviation_is_the_mahalanobis_distance_to_the_nearest_look():
     rng = np.random.default_rng(0)
-    change, spread = rng.normal(size=(2, 3)), rng.normal(size=(6, 9))
-    whitening = np.linalg.inv(np.linalg.cholesky(spread @ spread.T)).T
-    expected = mahalanobis(change.ravel(), np.zeros(6), np.linalg.inv(spread @ spread.T))
-    assert deviation(torch.tensor(change)[None], torch.tensor(whitening)[None]).item() == pytest.approx(expected)
+    colours, looks, spread = rng.normal(size=(2, 3)), rng.normal(size=(4, 2, 3)), rng.normal(size=(6, 9))
+    state = {"looks": looks, "whitening": np.linalg.inv(np.linalg.cholesky(spread @ spread.T)).T}
+    expected = min(mahalanobis(colours.ravel(), look.ravel(), np.linalg.inv(spread @ spread.T)) for look in looks)
+    found = deviation(torch.tensor(colours)[None], {name: torch.tensor(each)[None] for name, each in state.items()})
+    assert found.item() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("gains", [(0.6, 1, 0.7), (0.7, 0.7, 1.1), (0.55, 0.55, 0.55)], ids=["green", "red", "dark"])

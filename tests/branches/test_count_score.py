@@ -5,19 +5,19 @@ import pytest
 import torch
 from hypothesis import given
 
-from ncedge.branches.counting.learner import CountLearner, operating_gap
-from ncedge.branches.counting.module import Counting
-from ncedge.branches.counting.settings import CountSettings
+from ncedge.branches.counting.branch import Counting
+from ncedge.branches.counting.examples import operating_gap
 from ncedge.models.tensors import take
-from tests.tensors import GEOMETRY, randn, seeds
+from ncedge.settings.counting import CountSettings
+from tests.tensors import placed, randn, seeds
 
 
 @given(seeds)
 def test_count_score_is_the_reliability_weighted_deviation(seed):
     concepts = [{"name": name, "image": "x", "box": (0, 0, 1, 1), "extent": (0.2, 0.2)} for name in "ab"]
-    branch = Counting(CountSettings(kind="count", encoder="e", concepts=concepts), GEOMETRY, torch.ones(10, 20), None)
+    branch = Counting(CountSettings(kind="count", encoder="e", concepts=concepts), placed())
     *good, query = randn(seed, 21, 2, 8).sigmoid().sort(descending=True).values
-    state = CountLearner(branch, None).state({}, {"ranked": torch.stack(good)})
+    state = branch.state({}, {"ranked": torch.stack(good)})
     expected = 0
     for concept, levels in enumerate(state["levels"]):
         for level in levels:

@@ -8,12 +8,12 @@ import pytest
 from safetensors.numpy import save_file
 
 from ncedge import Inspector, Model, NcedgeError
-from ncedge.branches.counting.learner import CountLearner
 from ncedge.formats.products import is_steady
 from ncedge.formats.storage import digest
 from ncedge.runtime.backends.onnx_runtime import CpuBackend, import_onnxruntime
 from ncedge.runtime.bundle import Bundle
 from ncedge.runtime.pipeline import Pipeline
+from ncedge.training import family
 from tests.formats.test_storage import rewrite
 
 
@@ -33,7 +33,7 @@ def test_a_count_is_steady_if_nearly_every_good_image_has_it(counts, steady):
 
 def test_the_first_formats_bundles_know_their_steady_counts_from_their_state(old):
     assert Bundle.open(old / "bundle").manifest.products[0].steady_counts == ()
-    state = Bundle.open(old / "bundle").recipes[0].state()
+    state = Bundle.open(old / "bundle").families[0].state()
     state["count.usual"], state["count.deviation"] = (
         state["count.usual"].round(),
         np.full_like(state["count.usual"], 0.3),
@@ -45,7 +45,7 @@ def test_the_first_formats_bundles_know_their_steady_counts_from_their_state(old
 
 @pytest.mark.slow
 def test_a_miscount_under_the_limit_is_rejected(old, monkeypatch):
-    monkeypatch.setattr(CountLearner, "steady_counts", lambda *_: ("screw",))
+    monkeypatch.setattr(family, "is_steady", lambda *_: True)
     bundle = Model(old / "model").export(old / "new", target="onnx", precision="fp32", standalone=old / "one.onnx")
     inspection = Pipeline(bundle, "cpu").inspect(old / "images/good.png")
     result = inspection.result

@@ -11,6 +11,7 @@ from transformers import CLIPTokenizer, Sam3Config, Sam3Model
 
 from ncedge import Inspector
 from ncedge.branches.counting.prompted_counters import OwlCounter, Sam3Counter, _first_of_their_object, load_prompted
+from ncedge.datasets.folders import images_in
 from ncedge.imaging.decoding import read_image
 from ncedge.models import weights
 from ncedge.runtime.bundle import Bundle
@@ -57,12 +58,17 @@ def test_sam3_exports_without_its_text_encoder_and_builds(
 ):
     monkeypatch.setattr(Sam3Counter, "least_confidence", 0)
     counts = ("--count", "screw", "--count", "hex nut", "--counter", tiny_sam3)
-    assert ncedge("train", plate / "test/good", "-o", tmp_path / "model", "--config", tiny_yaml, *counts)[0] == 0
+    settings = tiny_yaml.with_name("sam3.yaml")
+    settings.write_text(tiny_yaml.read_text() + "int8: false\n")  # as in the preset `fusion`
+    assert (
+        ncedge("train", *images_in(plate / "train")[:10], "-o", tmp_path / "model", "--config", settings, *counts)[0]
+        == 0
+    )
     assert ncedge("export", tmp_path / "model", "-o", tmp_path / "bundle")[0] == 0
     assert list(Inspector(tmp_path / "bundle", "cpu").inspect(good_image).counts) == ["screw", "hex nut"]
-    graph = Bundle.open(tmp_path / "bundle").recipes[0].graph("fp32").read_bytes()
+    graph = Bundle.open(tmp_path / "bundle").families[0].graph("fp32").read_bytes()
     assert b"detr_decoder" in graph and b"text_encoder" not in graph and b"mask_decoder" not in graph
-    halved = onnx.load(Bundle.open(tmp_path / "bundle").recipes[0].graph("fp16")).graph.initializer
+    halved = onnx.load(Bundle.open(tmp_path / "bundle").families[0].graph("fp16")).graph.initializer
     assert any("backbone.layers" in each.name and each.data_type == onnx.TensorProto.FLOAT16 for each in halved)
     build_real_engine(tmp_path / "bundle", "fp32")
     build_real_engine(tmp_path / "bundle", "fp16")
@@ -120,5 +126,7 @@ def test_owl_gives_the_librarys_own_confidences(good_image):
 def test_a_concept_that_is_never_found_stops_training(ncedge, plate, tiny_yaml, tiny_sam3, tmp_path, monkeypatch):
     monkeypatch.setattr(Sam3Counter, "least_confidence", 1)
     counts = ("--count", "giraffe", "--counter", tiny_sam3)
-    status, _, err = ncedge("train", plate / "test/good", "-o", tmp_path / "model", "--config", tiny_yaml, *counts)
+    status, _, err = ncedge(
+        "train", *images_in(plate / "train")[:10], "-o", tmp_path / "model", "--config", tiny_yaml, *counts
+    )
     assert status == 1 and "'giraffe' was not found in the good images" in err and not (tmp_path / "model").exists()

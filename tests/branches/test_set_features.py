@@ -2,23 +2,20 @@
 
 import numpy as np
 import pytest
-import torch
 from scipy.spatial.distance import cdist
 from sklearn.covariance import ShrunkCovariance
 
-from ncedge.branches.set_features.learner import SetLearner
-from ncedge.branches.set_features.module import SetFeatures
-from ncedge.branches.set_features.settings import SetSettings
+from ncedge.branches.set_features import SetFeatures
 from ncedge.models.tensors import take
-from tests.tensors import GEOMETRY, randn, with_origins
+from ncedge.settings.branches import SetSettings
+from tests.tensors import numbered, placed, randn
 
 
 @pytest.mark.parametrize("images", [6, 40])  # fewer and more than the 15 dimensions
 def test_set_score_is_the_whitened_distance_between_projection_histograms(images):
     config = SetSettings(kind="set", encoder="e", projections=3, rows=64)
-    branch = SetFeatures(config, GEOMETRY, torch.ones(10, 20))
-    learner, store, elements = SetLearner(branch), {}, randn(0, images + 1, 200, 8)
-    learner.learn(store, *with_origins({"elements": elements[:-1]}))
+    branch, elements = SetFeatures(config, placed()), randn(0, images + 1, 200, 8)
+    store = branch.learn({}, numbered({"elements": elements[:-1]}))
 
     def histogram(frame):
         return [
@@ -29,5 +26,5 @@ def test_set_score_is_the_whitened_distance_between_projection_histograms(images
 
     *good, query = map(histogram, elements)
     precision = ShrunkCovariance(shrinkage=0.1).fit(good).precision_
-    found = branch({"elements": elements[-1:]}, take(learner.state(store, {}), None))
+    found = branch({"elements": elements[-1:]}, take(branch.state(store, {}), None))
     assert found["raw"].item() == pytest.approx(cdist([query], good, "mahalanobis", VI=precision).min(), rel=1e-3)

@@ -11,9 +11,9 @@ import pytest
 import typer
 
 from ncedge import cli, errors
-from ncedge.branches.registry import KINDS
 from ncedge.models import weights
-from ncedge.training.config import Config
+from ncedge.settings.config import KINDS, Config
+from tests.drawn import draw_plates
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -56,7 +56,7 @@ def test_a_file_name_cannot_control_the_terminal(ncedge, bundle, good_image, tmp
 
 def test_bench_reports_every_stage_and_enforces_a_budget(ncedge, bundle, plate):
     record = json.loads(ncedge("bench", bundle, "--json", "--runs", 5, "--backend", "cpu")[1])
-    assert (record["backend"], record["precision"], record["runs"]) == ("cpu", "fp32", 5)
+    assert (record["backend"], record["precision"], record["runs"]) == ("cpu", "int8", 5)
     assert list(record["stages"]) == ["decode", "preprocess", "model", "postprocess"]
     assert 0 < record["p50_ms"] <= record["p95_ms"] <= record["p99_ms"] <= record["max_ms"]
     status, _, err = ncedge("bench", bundle, plate / "test", "--runs", 2, "--budget", 0)
@@ -91,7 +91,7 @@ for arguments in json.loads(sys.argv[1]):
         ["run", bundle, plate / "test/good"],
         ["eval", bundle, plate, "--report", tmp_path / "r.html"],
         ["bench", bundle, "--runs", 2],
-        ["calibrate", own_bundle, plate / "test/good", plate / "train"],
+        ["calibrate", own_bundle, draw_plates(tmp_path / "more", 12, 1)],
         ["train", plate, "-o", tmp_path / "m"],
     ]
     arguments = json.dumps([[str(word) for word in command] for command in commands])
@@ -106,7 +106,7 @@ for arguments in json.loads(sys.argv[1]):
         ("train {empty} -o {new}", 1, "holds no images"),
         ("train {new} -o {new}", 1, "no such file or folder"),
         ("train {junk} -o {new}", 1, "no image can be read"),
-        ("train {image} -o {new} --config {tiny}", 1, "at least 3"),
+        ("train {image} -o {new} --config {tiny}", 1, "at least 10"),
         ("train {plate} -o {new} --config {typo}", 2, "the nearest is 'patches'"),
         ("train {plate} -o {new} --preset nope", 2, "no preset 'nope'"),
         ("train {plate} -o {new} --false-reject 5", 2, "false_reject"),

@@ -12,7 +12,7 @@ from ncedge import NcedgeError
 from ncedge.datasets.layouts import find_defects, find_good_images, find_samples, labelled_samples
 from ncedge.datasets.masks import read_defect_mask, read_mask
 from ncedge.imaging.decoding import encode_image, write_image
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
 from ncedge.training.survey import Survey
 from tests.drawn import draw_part
 

@@ -81,7 +81,7 @@ def test_an_interrupted_check_leaves_its_report(check, monkeypatch):
 
 
 def test_a_damaged_bundle_is_reported(check, own_bundle):
-    Bundle.open(own_bundle).recipes[0].graph("fp16").write_bytes(b"")
+    Bundle.open(own_bundle).families[0].graph("fp16").write_bytes(b"")
     for _ in range(2):  # an earlier report is replaced
         status, said, report = check("")
         assert (status, report["trials"]) == (1, []) and "graph-fp16" in report["error"] and "graph-fp16" in said

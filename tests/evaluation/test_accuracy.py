@@ -12,6 +12,7 @@ from scipy import ndimage
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from ncedge import NcedgeError
+from ncedge.datasets.folders import images_in
 from ncedge.datasets.layouts import find_good_images, find_samples
 from ncedge.evaluation.accuracy import measure
 from ncedge.evaluation.metrics import PixelTally, Ranking
@@ -93,18 +94,20 @@ def test_a_mask_that_cannot_be_meant_is_named(pipeline, good_image, bad_image, t
     assert warning in caplog.text and "mask/bad/1.png" in caplog.text
 
 
-def test_plain_folders_and_errors_are_counted(ncedge, bundle, plate, tmp_path):
-    shutil.copytree(plate / "train/good", tmp_path / "set/Good")
+def test_plain_folders_and_errors_are_counted(ncedge, bundle, inspector, plate, tmp_path):
+    shutil.copytree(plate / "test/good", tmp_path / "set/Good")
     shutil.copytree(plate / "test/paint", tmp_path / "set/bad")
     (tmp_path / "set/bad/broken.png").write_bytes(b"")
-    status, out, err = ncedge("eval", bundle, tmp_path / "set", "--json")
+    status, out, err = ncedge("eval", bundle, tmp_path / "set", "--json", "--backend", "cpu")
     expected = {
-        "good": 30,
+        "good": 4,
         "defective": 1,
         "errors": 1,
         "image_auroc": 1,
         "pixel_auroc": None,
-        "false_rejects": 0,
+        "false_rejects": sum(
+            each.verdict != "pass" for each in inspector.inspect_batch(images_in(plate / "test/good"))
+        ),
         "escapes": 0,
     }
     assert status == 1 and "broken.png" in err

@@ -12,10 +12,10 @@ import pytest
 from scipy.stats import binomtest
 
 from ncedge import evaluate
+from ncedge.calibration.stored_limits import set_limit
 from ncedge.datasets.layouts import Sample
 from ncedge.evaluation.accuracy import measure
 from ncedge.evaluation.report import SignOff
-from ncedge.evaluation.stored_limits import set_limit
 from ncedge.formats.bundle import BundleManifest
 from ncedge.formats.storage import drafting, read_manifest
 from ncedge.imaging.decoding import decode_image, write_image
@@ -98,7 +98,7 @@ def test_every_mistake_opens_large_in_one_page_that_names_what_was_measured(bund
     page.on("pageerror", lambda error: complaints.append(error))
     page.goto((tmp_path / "report.html").as_uri())
     manifest, facts = read_manifest(bundle, BundleManifest), page.text_content("#facts")
-    assert all(fact in facts for fact in (manifest.model[:12], manifest.checksum[:12], str(data), "cpu (fp32)"))
+    assert all(fact in facts for fact in (manifest.model[:12], manifest.checksum[:12], str(data), "cpu (int8)"))
     assert KIND in shown(page) and "broken.png" in page.text_content("#errors")
     assert "False reject → Passed" in page.text_content("#changed")
 
@@ -174,11 +174,11 @@ def test_changes_for_the_worse_come_first_with_a_review_band(ncedge, bundle, own
 def say_of_product(bundle, **fields):
     """Changes what the manifest says, and no score."""
     manifest = read_manifest(bundle, BundleManifest)
-    (recipe,) = manifest.recipes
-    recipe = recipe.model_copy(update={"products": (recipe.products[0].model_copy(update=fields),)})
+    (family,) = manifest.families
+    family = family.model_copy(update={"products": (family.products[0].model_copy(update=fields),)})
     with drafting(bundle) as draft:
         draft.parts = dict(manifest.parts)
-        draft.commit(manifest.model_copy(update={"recipes": (recipe,)}))
+        draft.commit(manifest.model_copy(update={"families": (family,)}))
 
 
 @pytest.mark.slow
@@ -188,7 +188,7 @@ def test_the_limit_in_the_address_is_in_units_of_the_trained_one(ncedge, own_bun
     page.goto(f"{report.as_uri()}#0.700")
     promised, command = shown(page), page.text_content("#command")
     assert command.endswith(" --limit 0.700") and ncedge(*shlex.split(command)[1:])[0] == 0
-    say_of_product(own_bundle, limit_factor=0.7, limit_origin=HOSTILE)
+    say_of_product(own_bundle, limit_origin=HOSTILE)
     figures = evaluate(own_bundle, plate, report=report, backend="cpu")
     page.reload()
     assert shown(page) == promised == measured(figures) and page.text_content("#command") == command

@@ -7,16 +7,26 @@ import pytest
 import torch
 
 from ncedge import Inspector, NcedgeError
+from ncedge.calibration.stored_limits import at_factor, store_limits
 from ncedge.datasets.folders import images_in
-from ncedge.evaluation.stored_limits import NewLimit, store_limits
 from ncedge.export import exporter
 from ncedge.runtime.backends.onnx_runtime import import_onnxruntime
 from ncedge.runtime.bundle import Bundle
 from ncedge.training.model import TrainedModel
 
 
+@pytest.fixture(scope="module")
+def model(float_model):
+    return float_model
+
+
+@pytest.fixture(scope="module")
+def bundle(float_bundle):
+    return float_bundle
+
+
 def test_probes_hold_both_verdicts(bundle):
-    assert set(Bundle.open(bundle).recipes[0].probes()["score"] > 1) == {True, False}
+    assert set(Bundle.open(bundle).families[0].probes()["score"] > 1) == {True, False}
 
 
 def test_export_fails_and_leaves_nothing_if_the_graph_disagrees_with_pytorch(model, own_bundle, monkeypatch):
@@ -28,7 +38,7 @@ def test_export_fails_and_leaves_nothing_if_the_graph_disagrees_with_pytorch(mod
 
 
 def test_graphs_hold_no_trace_of_the_exporting_machine(bundle):
-    assert b".py" not in Bundle.open(bundle).recipes[0].graph("fp16").read_bytes()[:200_000]
+    assert b".py" not in Bundle.open(bundle).families[0].graph("fp16").read_bytes()[:200_000]
 
 
 def test_the_standalone_file_needs_only_its_metadata(ncedge, model, own_bundle, tmp_path, inspector, bad_image):
@@ -58,7 +68,7 @@ def test_the_triton_config_fits_tritons_schema_and_the_graph(ncedge, model, own_
     (cuda,) = config.optimization.execution_accelerators.gpu_execution_accelerator
     assert (cuda.name, dict(cuda.parameters)) == ("cuda", {"use_tf32": "0"})
     assert [(tensor.name, tuple(tensor.dims)) for tensor in config.input] == [
-        ("image", Bundle.open(own_bundle).recipes[0].input_shape)
+        ("image", Bundle.open(own_bundle).families[0].input_shape)
     ]
     assert [tensor.name for tensor in config.output] == [
         v.name for v in onnx.load(folder / "1/model.onnx").graph.output
@@ -77,14 +87,14 @@ def test_a_score_does_not_depend_on_its_batch(model, tmp_path, plate, inspector)
 
 @pytest.mark.parametrize(("limit", "message"), [(1e9, "passes even grossly"), (1e-3, "rejects its own")])
 def test_a_model_with_one_answer_is_not_exported(model, limit, message):
-    recipe = TrainedModel.load(model, torch.device("cpu")).recipes[0]
-    state = recipe.state() | {"calibration.limit": torch.tensor([limit]), "product.radius": torch.tensor([4.0])}
+    family = TrainedModel.load(model, torch.device("cpu")).families[0]
+    state = family.state() | {"calibration.limit": torch.tensor([limit]), "product.radius": torch.tensor([4.0])}
     with pytest.raises(NcedgeError, match=message):
-        exporter.make_probes(recipe.products.values(), recipe, state)
+        exporter.make_probes(family, state, quantised=False)
 
 
 def test_probes_keep_a_reject_however_far_the_limit_rises(own_bundle):
     bundle = Bundle.open(own_bundle)
-    store_limits(bundle, {"plate": NewLimit(1000, bundle.manifest.products[0])}, {})
-    assert set(Bundle.open(own_bundle).recipes[0].probes()["score"] > 1) == {True, False}
+    store_limits(bundle, {"plate": at_factor(bundle.manifest.products[0], 1000)}, {})
+    assert set(Bundle.open(own_bundle).families[0].probes()["score"] > 1) == {True, False}
     Inspector(own_bundle, "cpu").close()

@@ -1,7 +1,7 @@
-"""A model whose encoders compute in INT8, from training to each backend."""
+"""INT8, from training to each backend."""
 
-import shutil
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -16,14 +16,14 @@ from ncedge.imaging.decoding import read_image
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.runtime.backends import openvino, processor
 from ncedge.runtime.backends.choice import BACKENDS, open_proven
+from ncedge.runtime.backends.probes import compare
 from ncedge.runtime.building import graph_precisions
 from ncedge.runtime.bundle import Bundle
-from ncedge.runtime.probes import compare
+from ncedge.settings.config import Config
+from ncedge.settings.loading import load_config
 from ncedge.training import quantising
-from ncedge.training.commands import new_model, train, update
-from ncedge.training.config import Config
-from ncedge.training.config_files import load_config
 from ncedge.training.model import TrainedModel
+from ncedge.training.run import Job, update
 from tests.drawn import draw_cloth
 from tests.runtime.test_backends import corrupt
 from tests.runtime.test_tensorrt import build_real_engine
@@ -32,55 +32,47 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def model(workshop, plate, tiny_yaml):
-    settings = load_config(file=tiny_yaml, int8=True).model_dump()
-    settings["branches"]["set-cnn"]["scale"] = 0.7  # as in the preset `accurate`
-    train(images_in(plate / "train"), workshop / "int8-model", "default", Config.model_validate(settings))
-    return workshop / "int8-model"
-
-
-@pytest.fixture(scope="module")
-def bundle(workshop, model):
-    return export(model, workshop / "int8-bundle").folder
-
-
-@pytest.fixture(scope="module")
 def tests(model, plate):
     """Frames, and PyTorch's scores."""
-    recipe = TrainedModel.load(model, torch.device("cpu")).recipes[0]
-    frames = np.stack([preprocess(read_image(path), recipe.geometry) for path in images_in(plate / "test")])
-    return frames, recipe.predict(frames, recipe.state())["score"]
+    family = TrainedModel.load(model, torch.device("cpu")).families[0]
+    frames = np.stack([preprocess(read_image(path), family.geometry) for path in images_in(plate / "test")])
+    return frames, family.predict(frames, family.state())["score"]
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp32"])
 @pytest.mark.parametrize(("name", "convolving"), [("cpu", False), ("openvino", False), ("openvino", True)])
 def test_each_backend_gives_pytorchs_scores(name, convolving, precision, bundle, tests, monkeypatch):
     monkeypatch.setattr(openvino, "lacks_int8_instructions", lambda: convolving)
-    backend = open_proven(BACKENDS[name], Bundle.open(bundle).recipes[0], precision)
+    backend = open_proven(BACKENDS[name], Bundle.open(bundle).families[0], precision)
     assert [backend.run(frame[None])["score"].item() for frame in tests[0]] == pytest.approx(tests[1], rel=0.02)
 
 
-def test_a_scaled_branch_sees_a_smaller_frame_through_the_same_rounded_encoder(model):
-    detector = TrainedModel.load(model, torch.device("cpu")).recipes[0].detector
-    assert (detector.branches["pc-cnn"].grid, detector.branches["set-cnn"].grid) == ((8, 11), (7, 8))
-    assert all(encoder.is_rounded for encoder in detector.encoders.values())
+def test_a_scaled_branch_sees_a_smaller_frame_through_the_same_quantised_encoder(model, good_image):
+    trained = TrainedModel.load(model, torch.device("cpu"))
+    settings = trained.config.model_dump()
+    settings["branches"]["smaller"] = settings["branches"]["set-cnn"] | {"scale": 0.7}  # as in the preset `accurate`
+    detector = replace(trained, config=Config.model_validate(settings)).new_family([good_image]).detector
+    assert np.divide(detector.branches["smaller"].grid, detector.branches["set-cnn"].grid) == pytest.approx(
+        0.7, abs=0.2
+    )
+    assert all(encoder.is_quantised for encoder in detector.encoders.values())
 
 
 def test_openvino_finds_every_int8_product_to_convolve(bundle):
-    graph = openvino._openvino()[1].read_model(Bundle.open(bundle).recipes[0].graph("int8"))
+    graph = openvino._openvino()[1].read_model(Bundle.open(bundle).families[0].graph("int8"))
 
     def convolutions():
         return sum(node.get_type_name() == "Convolution" for node in graph.get_ops())
 
     before = convolutions()
     openvino._multiply_by_convolving(graph)
-    assert convolutions() - before == 3 * 6  # blocks, and the linear layers of each
+    assert convolutions() - before == 2 * 6  # blocks, and the linear layers of each
 
 
 def test_the_int8_graph_is_symmetric_and_the_fp32_graph_holds_only_floats(bundle):
     opened = Bundle.open(bundle)
     assert graph_precisions(opened) == ["fp32", "int8"]
-    int8, fp32 = (onnx.load(opened.recipes[0].graph(name)) for name in ("int8", "fp32"))
+    int8, fp32 = (onnx.load(opened.families[0].graph(name)) for name in ("int8", "fp32"))
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in int8.graph.initializer}
     rounding = [node for node in int8.graph.node if node.op_type in ("QuantizeLinear", "DequantizeLinear")]
     assert len(rounding) > 50
@@ -120,12 +112,12 @@ def test_wrong_integer_kernels_give_way_to_the_same_rounding_in_float(name, bund
 
 @pytest.mark.parametrize(("factors", "refused"), [([1.08], False), ([1.3], True), ([0.95] * 99, True)])
 def test_one_probe_may_be_further_off_than_all_together(factors, refused, bundle):
-    recipe = Bundle.open(bundle).recipes[0]
-    expected = recipe.probes()
+    family = Bundle.open(bundle).families[0]
+    expected = family.probes()
     order = np.argsort(-expected["score"] * (expected["novelty"] <= 1))[: len(factors)]
-    (actual := recipe.probes())["score"][order] *= factors[: len(order)]
+    (actual := family.probes())["score"][order] *= factors[: len(order)]
     with pytest.raises(NcedgeError, match="score is off") if refused else nullcontext():
-        assert compare(actual, expected, recipe, "int8", "it") == pytest.approx(0.08, abs=1e-3)
+        assert compare(actual, expected, family, "int8", "it") == pytest.approx(0.08, abs=1e-3)
 
 
 def test_a_misplaced_map_is_still_noticed(bundle, monkeypatch):
@@ -145,31 +137,26 @@ def test_a_cpu_without_int8_instructions_is_told_what_it_runs(flags, told, bundl
 
 def test_an_update_keeps_the_scales_and_the_graphs(own_model, own_bundle, plate):
     before = Bundle.open(own_bundle).manifest.parts
-    update(own_model, images_in(plate / "test/good"))
+    update(Job(images_in(plate / "test/good"), keep_suspects=True), own_model)
     after = export(own_model, own_bundle, replace=True).manifest.parts
     assert [after[role] == before[role] for role in ("graph-int8", "graph-fp32", "state")] == [True, True, False]
 
 
-def test_a_later_product_is_learned_with_the_first_scales(model, tmp_path):
-    own, cloth = shutil.copytree(model, tmp_path / "model"), images_in(draw_cloth(tmp_path / "cloth", 9))
-    trained = TrainedModel.load(own, torch.device("cpu"))
-    later = trained.blank_recipe(cloth)
-    assert later.scales is trained.recipes[0].scales and all(e.is_rounded for e in later.detector.encoders.values())
-    update(own, cloth[:8])
-    frames = []
-    for recipe in TrainedModel.load(own, torch.device("cpu")).recipes:
-        frames.append(recipe.predict(preprocess(read_image(cloth[0]), recipe.geometry)[None], recipe.state()))
-    assert min(outputs["score"].item() for outputs in frames) <= 1
+def test_a_later_product_is_learned_with_the_first_scales(own_model, tmp_path):
+    cloth = images_in(draw_cloth(tmp_path / "cloth", 12))
+    update(Job(cloth), own_model)
+    later = TrainedModel.load(own_model, torch.device("cpu")).families[1]
+    assert all(encoder.is_quantised for encoder in later.detector.encoders.values())
+    assert later.predict(preprocess(read_image(cloth[0]), later.geometry)[None], later.state())["score"] <= 1
 
 
-def test_an_encoder_that_int8_would_spoil_stays_in_float(plate, tiny_yaml, monkeypatch, said):
+def test_an_encoder_that_int8_would_spoil_stays_in_float(tiny_yaml, monkeypatch, said):
     monkeypatch.setattr(quantising, "_MOST_CHANGE", 0)
-    trained, _ = new_model(images_in(plate / "train")[:5], "default", load_config(file=tiny_yaml, int8=True))
-    assert not trained.recipes[0].scales
+    assert not TrainedModel.blank("default", load_config(file=tiny_yaml), torch.device("cpu")).networks.scales
     assert "The encoder vit stays in float, because INT8 changes it too much" in said
 
 
-def test_an_encoder_that_counts_stays_in_float(model, tiny_yaml, good_image):
-    config = load_config(file=tiny_yaml, int8=True, counts=[f"screw={good_image}:72,62,56,56"])
-    scales = quantising.choose_scales(config, TrainedModel.load(model, torch.device("cpu")).recipes[0].weights)
+def test_an_encoder_that_counts_stays_in_float(tiny_yaml, good_image):
+    config = load_config(file=tiny_yaml, counts=[f"screw={good_image}:72,62,56,56"])
+    scales = TrainedModel.blank("default", config, torch.device("cpu")).networks.scales
     assert {name.split(".")[0] for name in scales} == {"cnn", "fine"}

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from ncedge import Inspector, NcedgeError
+from ncedge.datasets.folders import images_in
 from ncedge.formats.bundle import BundleManifest
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import MANIFEST, drafting, json_digest, read_manifest
@@ -21,7 +22,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
 
 
-@pytest.mark.parametrize("pattern", ["graph-fp32*", "graph-fp16*", "state*", "probes*", MANIFEST])
+@pytest.mark.parametrize("pattern", ["graph-fp32*", "graph-int8*", "state*", "probes*", MANIFEST])
 @pytest.mark.parametrize("harm", [lambda data: data[:-9], lambda data: data.replace(b"6", b"7", 1)])
 def test_a_damaged_bundle_is_refused_by_name(own_bundle, pattern, harm):
     (path,) = own_bundle.glob(pattern)
@@ -92,14 +93,14 @@ def test_only_what_a_manifest_named_is_deleted(ncedge, own_model, own_bundle, pl
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("mine")
     (stale := own_bundle / "engines/tensorrt-10.3-orin-fp16-0123456789ab.engine").touch()
-    rewrite(own_bundle, lambda stored: stored["recipes"][0].update(graph_key="another"))
-    for _ in range(2):
-        assert ncedge("update", own_model, plate / "test/good")[0] == 0
+    rewrite(own_bundle, lambda stored: stored["families"][0].update(graph_key="another"))
+    for image in images_in(plate / "test/good")[:2]:
+        assert ncedge("update", own_model, image, "--keep-suspects")[0] == 0
     assert ncedge("export", own_model, "-o", own_bundle, "--force", "--precision", "fp32")[0] == 0
     assert ncedge("calibrate", own_bundle, "--review", 0.9)[0] == 0
     assert [path.read_text() for path in mine] == ["mine"] * 8
     assert len(list(own_model.glob("state-*"))) == 3  # the present one, the previous one and mine
-    assert not stale.exists() and not list(own_bundle.glob("graph-fp16*"))
+    assert not stale.exists() and not list(own_bundle.glob("graph-int8*"))
 
 
 def test_the_folder_is_synced_before_and_after_its_manifest_is_replaced(own_bundle, monkeypatch):
@@ -124,7 +125,7 @@ def test_a_link_out_of_the_folder_is_refused(own_bundle, tmp_path):
 
 def test_output_replaces_only_our_own_folder_and_only_when_asked(ncedge, plate, tiny_yaml, own_model, own_bundle):
     (own_model / "notes.txt").write_text("mine")
-    arguments = ("train", plate / "test/good", "--config", tiny_yaml, "-o")
+    arguments = ("train", *images_in(plate / "train")[:10], "--config", tiny_yaml, "-o")
     for folder, options, message in [
         (own_model, (), "--force"),
         (own_bundle, ("--force",), "not an ncedge model"),
@@ -134,7 +135,7 @@ def test_output_replaces_only_our_own_folder_and_only_when_asked(ncedge, plate, 
         status, _, err = ncedge(*arguments, folder, *options)
         assert status == 1 and message in err and contents(folder) == before
     assert ncedge(*arguments, own_model, "--force")[0] == 0
-    assert read_manifest(own_model, ModelManifest).products[0].images == 4
+    assert read_manifest(own_model, ModelManifest).products[0].images == 10
     assert (own_model / "notes.txt").read_text() == "mine" and len(list(own_model.glob("state*"))) == 1
 
 
@@ -157,8 +158,8 @@ def test_a_failed_write_leaves_nothing_behind(
     before = contents(tmp_path)
     monkeypatch.setattr(Path, "write_bytes", write_half)
     for command in (
-        ("train", plate / "test/good", "--config", tiny_yaml, "-o", tmp_path / "new"),
-        ("update", own_model, plate / "test/good"),
+        ("train", *images_in(plate / "train")[:10], "--config", tiny_yaml, "-o", tmp_path / "new"),
+        ("update", own_model, plate / "test/good", "--keep-suspects"),
         ("export", own_model, "-o", own_bundle, "--force"),
         ("calibrate", own_bundle, "--review", 0.9),
         ("run", own_bundle, plate / "test/good", "--overlays", tmp_path / "overlays"),

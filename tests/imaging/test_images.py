@@ -24,7 +24,7 @@ from ncedge.imaging.anomaly_map import AnomalyMap
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.preprocessing import preprocess
 from ncedge.runtime.regions import find_regions
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
 from ncedge.training.survey import Survey
 
 FORMATS = [

@@ -3,15 +3,19 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from ncedge import Inspector
 from ncedge.datasets.folders import images_in
 from ncedge.export.exporter import export
+from ncedge.formats.model import ModelManifest
+from ncedge.formats.storage import read_manifest
 from ncedge.imaging.decoding import write_image
 from ncedge.imaging.pixel_formats import admitting, mismatch
 from ncedge.imaging.preprocessing import preprocess
-from ncedge.training.commands import new_model, update
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
+from ncedge.training.model import TrainedModel
+from ncedge.training.run import Job, learn, update
 from ncedge.training.survey import Survey
 from tests.drawn import draw_cloth, draw_part
 
@@ -97,6 +101,13 @@ def test_a_bundle_names_the_difference_and_passes_no_bad_part(inspector, good_im
         assert result.verdict == "error" and word in result.reason
 
 
+def test_the_depth_rests_on_every_training_image_and_is_told(tmp_path, said):
+    for index in range(70):
+        write_image(tmp_path / f"{index:02}.png", at(12 if index == 69 else 10))
+    assert Survey(images_in(tmp_path)).geometry(load_config(), 14).bit_depth == 12
+    assert "The 16-bit images use 12 bits" in said[-1]
+
+
 def grey_copies(paths, folder, size):
     for path in paths:
         write_image(folder / path.name, cv2.resize(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE), size))
@@ -104,18 +115,23 @@ def grey_copies(paths, folder, size):
 
 
 def test_an_update_with_grey_images_lets_grey_frames_in(own_model, plate, tmp_path):
-    manifest, _ = update(own_model, grey_copies(images_in(plate / "train")[:6], tmp_path / "grey", (512, 384)))
-    assert any(mismatch(GREY, recipe.geometry) is None for recipe in manifest.recipes)
+    grey = grey_copies(images_in(plate / "test/good"), tmp_path / "grey", (512, 384))
+    update(Job(grey, keep_suspects=True), own_model)
+    manifest = read_manifest(own_model, ModelManifest)
+    assert any(mismatch(GREY, family.geometry) is None for family in manifest.families)
 
 
 @pytest.mark.slow
 def test_a_grey_product_leaves_a_colour_one_guarded(plate, tiny_yaml, good_image, tmp_path):
-    cloth = grey_copies(images_in(draw_cloth(tmp_path / "red", 8)), tmp_path / "cloth", (512, 128))
-    settings = load_config(file=tiny_yaml, product_distance=1e-6)  # random encoders see little difference
-    model, other = (new_model(images, "default", settings)[0] for images in (images_in(plate / "train")[:8], cloth))
-    model.add(other.recipes[0])
+    cloth = grey_copies(images_in(draw_cloth(tmp_path / "red", 10)), tmp_path / "cloth", (512, 128))
+    settings = load_config(
+        file=tiny_yaml, product_distance=1e-6, unknown_distance=1e-6, int8=False
+    )  # random encoders see little difference
+    model, other = (TrainedModel.blank("default", settings, torch.device("cpu")) for _ in range(2))
+    learn(model, Job(images_in(plate / "train")[:10])), learn(other, Job(cloth))
+    model.families += other.families
     manifest = model.save(tmp_path / "model")
-    assert [recipe.geometry.pixel_format.colour for recipe in manifest.recipes] == ["colour", "grey"]
+    assert [family.geometry.pixel_format.colour for family in manifest.families] == ["colour", "grey"]
     with Inspector(export(tmp_path / "model", tmp_path / "bundle", "fp32").folder, "cpu") as inspector:
         assert [inspector.inspect(path).verdict for path in (good_image, cloth[0])] == ["pass", "pass"]
         result = inspector.inspect(cv2.imread(str(good_image), cv2.IMREAD_GRAYSCALE))

@@ -15,7 +15,7 @@ from PIL import Image
 from ncedge.datasets.masks import read_mask
 from ncedge.imaging.decoding import read_image
 from ncedge.marking.server import MarkingServer
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
 from tests.peers import HOSTILE, IN_A_TERMINAL, free_port
 
 expect = pytest.importorskip("playwright.sync_api").expect

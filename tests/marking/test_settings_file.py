@@ -11,7 +11,7 @@ from ncedge.datasets.masks import read_mask
 from ncedge.imaging.decoding import write_image
 from ncedge.marking.server import MarkingServer
 from ncedge.marking.settings_file import Drawing, SettingsFile
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
 from ncedge.training.survey import Survey
 from tests.peers import Client
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from ncedge.formats.products import Geometry
+from ncedge.fusion import p_norm
 from ncedge.models.coreset import greedy_coreset
-from ncedge.models.fusion import p_norm
 from ncedge.models.tiling import Tiling
 from tests.tensors import randn, seeds
 
@@ -29,7 +29,7 @@ def test_coreset_never_repeats_a_point_even_among_duplicates():
 @given(st.lists(st.floats(0, 1e6), min_size=1, max_size=5), st.floats(1, 16))
 def test_p_norm_matches_the_definition_and_cannot_overflow(scores, p):
     expected = sum(score**p for score in scores) ** (1 / p)
-    assert p_norm(torch.tensor([scores]), p).item() == pytest.approx(expected, rel=1e-4, abs=1e-9)
+    assert p_norm(torch.tensor([scores]), p, torch).item() == pytest.approx(expected, rel=1e-4, abs=1e-9)
 
 
 @given(st.integers(8, 70), st.integers(8, 70), st.integers(8, 24))

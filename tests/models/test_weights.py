@@ -3,7 +3,7 @@
 import pytest
 
 from ncedge.models import weights
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def asked(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("preset", ["default", "fast", "accurate"])
 def test_every_file_of_a_presets_encoder_is_of_one_commit(asked, preset):
-    for source in load_config(preset).pretrained.values():
+    for source in load_config(preset).used_encoders.values():
         asked.clear()
         weights.fetch(source, tokenizer=True)
         (revision,) = set(asked)

@@ -40,6 +40,22 @@ def assert_same(found, stored):
             assert result[field] == expected[field], field
 
 
+def info(ncedge, folder):
+    """What `info` says, and the same again in the places where earlier releases said it."""
+    found = json.loads(ncedge("info", folder, "--json")[1])
+    (first, *_), previous = found["families"], found.get("previous_families", [])
+    return (
+        found
+        | first
+        | {
+            "recipes": found["families"],
+            "previous_recipes": previous,
+            "previous_products": [product for each in previous for product in each["products"]],
+            "branches": {branch["name"]: branch["axis"] for branch in first.get("branches", ())},
+        }
+    )
+
+
 def holds(found, stored):
     """Whether `found` has all that `stored` has. A later release may add fields."""
     if isinstance(stored, dict):
@@ -56,7 +72,7 @@ def test_the_bundle_gives_its_stored_results(release, ncedge, backend):
 
 @pytest.mark.parametrize("kind", ["model", "bundle"])
 def test_info_says_all_that_it_said(release, ncedge, kind):
-    assert holds(json.loads(ncedge("info", kind, "--json")[1]), json.loads(Path(f"info-{kind}.json").read_text()))
+    assert holds(info(ncedge, kind), json.loads(Path(f"info-{kind}.json").read_text()))
     assert "intact" in ncedge("info", kind)[1]
 
 
@@ -65,20 +81,20 @@ def test_the_bundle_takes_a_new_setting_and_keeps_the_rest(release, ncedge):
     assert_same(run(ncedge, "bundle"), release)
     stored = json.loads(Path("info-bundle.json").read_text())
     kept = {key: stored[key] for key in ("config", "geometry", "products", "branches", "model", "review")}
-    assert holds(json.loads(ncedge("info", "bundle", "--json")[1]), kept | {"min_region": 3})
+    assert holds(info(ncedge, "bundle"), kept | {"min_region": 3})
 
 
 @pytest.mark.slow
 def test_the_model_updates_rolls_back_and_exports_over_its_bundle(release, ncedge):
     def images():
-        return json.loads(ncedge("info", "model", "--json")[1])["products"][0]["images"]
+        return info(ncedge, "model")["products"][0]["images"]
 
     before, rng = images(), np.random.default_rng(7)
     assert ncedge("update", "model", "--rollback")[0] == 0 and images() < before
     assert ncedge("update", "model", "--rollback")[0] == 0 and images() == before
     for index in range(3):
         cv2.imwrite(f"new-{index}.png", cv2.resize(draw_part(rng)[0], (128, 96), interpolation=cv2.INTER_AREA))
-    assert ncedge("update", "model", *Path().glob("new-*.png"))[0] == 0 and images() == before + 3
+    assert ncedge("update", "model", *Path().glob("new-*.png"), "--keep-suspects")[0] == 0 and images() == before + 3
     assert ncedge("export", "model", "-o", "bundle", "--force", *ONNX)[0] == 0
     verdicts = {Path(result["source"]).stem: result["verdict"] for result in run(ncedge, "bundle")}
     assert (verdicts["good"], verdicts["cloth"]) == ("pass", "reject")

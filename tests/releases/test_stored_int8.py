@@ -27,9 +27,9 @@ def test_the_bundle_gives_its_stored_scores(backend, precision):
 
 
 def test_the_model_still_computes_what_its_bundle_holds():
-    recipe, state = TrainedModel.load(STORED / "model", torch.device("cpu")).recipes[0].pruned()
-    stored = Bundle.open(STORED / "bundle").recipes[0]
+    family = TrainedModel.load(STORED / "model", torch.device("cpu")).families[0]
+    stored = Bundle.open(STORED / "bundle").families[0]
     probes, graph = stored.probes(), stored.graph("int8").read_bytes()
-    assert recipe.predict(probes["image"], state)["score"] == pytest.approx(probes["score"], rel=0.02)
-    weights = [each.numpy() for name, each in recipe.detector.named_buffers() if name.endswith(".weight")]
+    assert family.predict(probes["image"], family.state())["score"] == pytest.approx(probes["score"], rel=0.02)
+    weights = [each.numpy() for name, each in family.detector.named_buffers() if name.endswith(".weight")]
     assert weights and all(each.dtype == np.int8 and each.tobytes() in graph for each in weights)

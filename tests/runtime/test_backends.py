@@ -10,12 +10,12 @@ from ncedge import Inspector, NcedgeError
 from ncedge.datasets.folders import images_in
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.preprocessing import preprocess
+from ncedge.models.device import pick_device
 from ncedge.runtime.backends import choice
 from ncedge.runtime.backends.onnx_runtime import CpuBackend
 from ncedge.runtime.backends.openvino import OpenVinoBackend
-from ncedge.runtime.probes import TOLERANCE
+from ncedge.runtime.backends.probes import TOLERANCE
 from ncedge.training.model import TrainedModel
-from ncedge.training.recipe import pick_device
 
 REAL_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("tensorrt", "cuda")]
 
@@ -33,7 +33,7 @@ def backend(request):
 
 @pytest.fixture(scope="module")
 def pytorch_scores(model, plate):
-    loaded, paths = TrainedModel.load(model, torch.device("cpu")).recipes[0], images_in(plate / "test")
+    loaded, paths = TrainedModel.load(model, torch.device("cpu")).families[0], images_in(plate / "test")
     frames = np.stack([preprocess(read_image(path), loaded.geometry) for path in paths])
     return dict(zip(paths, loaded.predict(frames, loaded.state())["score"], strict=True))
 
@@ -115,6 +115,6 @@ def test_cuda_is_refused_when_onnx_runtime_hands_back_the_cpu(bundle, monkeypatc
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no CUDA device")
 def test_pytorch_on_cuda_agrees_with_the_cpu(model, pytorch_scores):
-    loaded = TrainedModel.load(model, pick_device("cuda")).recipes[0]
+    loaded = TrainedModel.load(model, pick_device("cuda")).families[0]
     frames = np.stack([preprocess(read_image(path), loaded.geometry) for path in pytorch_scores])
     assert loaded.predict(frames, loaded.state())["score"] == pytest.approx([*pytorch_scores.values()], rel=1e-3)

@@ -74,10 +74,10 @@ def test_images_that_come_at_once_are_decoded_only_as_there_is_room(pipeline, go
 
 
 @pytest.mark.parametrize("lazily", [False, True])
-def test_a_second_recipe_sees_the_frame_that_the_first_did_not_know(pipeline, good_image, bad_image, lazily):
-    """The bundle's one recipe stands for both, and the first time it knows nothing."""
+def test_a_second_family_sees_the_frame_that_the_first_did_not_know(pipeline, good_image, bad_image, lazily):
+    """The bundle's one family stands for both, and the first time it knows nothing."""
     manifest, (read,), twice = pipeline.bundle.manifest, pipeline._readers, copy.copy(pipeline)
-    twice.bundle = SimpleNamespace(manifest=manifest.model_copy(update={"recipes": 2 * manifest.recipes}))
+    twice.bundle = SimpleNamespace(manifest=manifest.model_copy(update={"families": 2 * manifest.families}))
     twice._readers = [lambda *given: replace(read(*given), unknown=True), read]
     twice.backends = 2 * pipeline.backends
     array = cv2.imread(str(good_image))

@@ -195,7 +195,7 @@ def test_every_simulated_cuda_graph_name_is_real():
 
 def build_real_engine(folder, precision):
     trt = pytest.importorskip("tensorrt_rtx")
-    path, plan = engines.EngineCache(Bundle.open(folder).recipes[0], precision, trt).build(engines.ANY_RTX)
+    path, plan = engines.EngineCache(Bundle.open(folder).families[0], precision, trt).build(engines.ANY_RTX)
     assert path.read_bytes() == plan and len(plan) > 10_000
 
 
@@ -206,7 +206,7 @@ def test_real_engines_build(own_bundle, precision):
 
 
 def test_a_failed_build_names_its_cause(own_bundle):
-    trt, opened = pytest.importorskip("tensorrt_rtx"), Bundle.open(own_bundle).recipes[0]
+    trt, opened = pytest.importorskip("tensorrt_rtx"), Bundle.open(own_bundle).families[0]
     opened.graph("fp32").write_bytes(b"not a graph")
     with pytest.raises(NcedgeError, match=r"engine build failed.*cannot parse"):
         engines.EngineCache(opened, "fp32", trt).build(engines.ANY_RTX)
@@ -235,7 +235,7 @@ def test_operators_that_a_jetson_lacks_are_refused(node, problem):
 
 
 def test_the_fp16_graph_keeps_sensitive_arithmetic_in_fp32(bundle):
-    graph = onnx.shape_inference.infer_shapes(onnx.load(Bundle.open(bundle).recipes[0].graph("fp16"))).graph
+    graph = onnx.shape_inference.infer_shapes(onnx.load(Bundle.open(bundle).families[0].graph("fp16"))).graph
     types = {value.name: value.type.tensor_type.elem_type for value in [*graph.value_info, *graph.output]}
     halves = {node.op_type for node in graph.node if types.get(node.output[0]) == TensorProto.FLOAT16}
     assert {"MatMul", "Conv"} <= halves

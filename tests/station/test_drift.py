@@ -16,9 +16,10 @@ from ncedge.station.drift import WINDOW, Drift
         (lambda frame: frame, set()),
         (lambda frame: (frame * 0.7).astype(np.uint8), {"exposure"}),
         (lambda frame: cv2.GaussianBlur(frame, (0, 0), 2.5), {"focus"}),
+        (lambda frame: cv2.multiply(frame, (0.95, 1, 1.05, 0)), {"balance"}),
     ],
 )
-def test_drift_in_exposure_or_focus_raises_an_alarm_that_clears(pipeline, change, alarms):
+def test_drift_in_exposure_focus_or_white_balance_raises_an_alarm_that_clears(pipeline, change, alarms):
     drift, rng = Drift(), np.random.default_rng(9)
     for each, expected in ((change, alarms), (lambda frame: frame, set())):
         for _ in range(WINDOW):

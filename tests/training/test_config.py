@@ -1,8 +1,8 @@
 import pytest
 
 from ncedge import NcedgeError
-from ncedge.training.config import Config
-from ncedge.training.config_files import PRESETS, load_config
+from ncedge.settings.config import Config
+from ncedge.settings.loading import PRESETS, load_config
 
 CLEAN = "false_reject: 0.001\nseed: 10\nignore: masks/belt.png\nbranches:\n  pc: {rows: 1000}\n"
 
@@ -23,9 +23,9 @@ def test_presets_are_valid_and_survive_storage(preset):
 
 
 def test_a_file_overlays_the_preset_and_options_overlay_the_file(tmp_path):
-    config = load(tmp_path, CLEAN + "  pc-cnn: null\n")
+    config = load(tmp_path, CLEAN + "  set-cnn: null\n")
     assert (config.branches["pc"].rows, config.branches["pc"].encoder) == (1000, "vit")
-    assert "pc-cnn" not in config.branches and config.ignore == str(tmp_path / "masks/belt.png")
+    assert "set-cnn" not in config.branches and config.ignore == str(tmp_path / "masks/belt.png")
     config = load_config(file=tmp_path / "c.yaml", backbone="a/b", seed=3, false_reject=None)
     assert (config.seed, config.false_reject, config.encoders["vit"]) == (3, 0.001, "a/b")
 

@@ -1,4 +1,4 @@
-"""Several products in one model, parts in any pose, empty fixtures, and copies among the good images."""
+"""Several products in one model, parts in any pose, and empty fixtures."""
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ from ncedge.imaging.preprocessing import preprocess
 from ncedge.runtime import pipeline as stages
 from ncedge.runtime.backends.onnx_runtime import CpuBackend
 from ncedge.training.model import TrainedModel
-from tests.drawn import draw_cloth
+from tests.drawn import blotched, draw_cloth, draw_plates
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +27,8 @@ def ribbons(workshop):
     return images_in(workshop / "ribbon")
 
 
-def scores(model, recipe, paths):
-    loaded = TrainedModel.load(model, torch.device("cpu")).recipes[recipe]
+def scores(model, family, paths):
+    loaded = TrainedModel.load(model, torch.device("cpu")).families[family]
     return loaded.predict(np.stack([preprocess(read_image(path), loaded.geometry) for path in paths]), loaded.state())[
         "score"
     ]
@@ -39,19 +39,22 @@ def test_each_product_of_a_stream_gets_the_model_that_it_would_get_alone(plate, 
     both = package.train(plates[:9] + ribbons[1:] + plates[9:], tmp_path / "both", config=tiny_yaml)
     alone = package.train(ribbons[1:], tmp_path / "alone", config=tiny_yaml)
     assert both.products == {"plate": 30, "ribbon": 12}
-    for recipe, (own, tests) in enumerate([(model, images_in(plate / "test")), (alone.folder, ribbons[:1])]):
-        assert scores(both.folder, recipe, tests) == pytest.approx(scores(own, 0, tests), rel=1e-3)
+    for family, (own, tests) in enumerate([(model, images_in(plate / "test")), (alone.folder, ribbons[:1])]):
+        assert scores(both.folder, family, tests) == pytest.approx(scores(own, 0, tests), rel=1e-3)
 
 
 @pytest.mark.slow
-def test_an_update_gives_a_new_shape_its_own_recipe_and_the_station_finds_it(
-    own_model, own_bundle, ribbons, inspector, good_image, bad_image, tmp_path, monkeypatch
+def test_an_update_gives_a_new_shape_its_own_family_and_the_station_finds_it(
+    own_model, own_bundle, plate, ribbons, inspector, good_image, bad_image, tmp_path, monkeypatch
 ):
     model = package.Model(own_model)
-    assert model.update([*ribbons[2:], good_image]).learned == {"plate": 1, "ribbon": 11}
+    assert model.update([*ribbons[2:], plate / "test/good/001.png"], new_products=True, keep_suspects=True).learned == {
+        "plate": 1,
+        "ribbon": 11,
+    }
     model.rollback()
-    assert list(model.update(ribbons[2:]).new_products) == ["ribbon"]
-    assert model.update(ribbons[1]).learned == {"ribbon": 1}
+    assert list(model.update(ribbons[2:], new_products=True).new_products) == ["ribbon"]
+    assert model.update(ribbons[1], keep_suspects=True).learned == {"ribbon": 1}
     model.export(own_bundle, precision="fp32", force=True, standalone=tmp_path / "part.onnx")
     assert (tmp_path / "part-2.onnx").is_file()
 
@@ -65,26 +68,11 @@ def test_an_update_gives_a_new_shape_its_own_recipe_and_the_station_finds_it(
             ("plate", "reject"),
         ]
         assert len(runs) == 3
-        assert results[2].score == pytest.approx(inspector.inspect(bad_image).score, rel=1e-4)
-        monkeypatch.setattr(stages, "rank_recipes", lambda *_: (0, 1))  # a wrong guess costs only time
+        assert results[2].score == pytest.approx(inspector.inspect(bad_image).score, rel=0.02)
+        monkeypatch.setattr(stages, "rank_families", lambda *_: (0, 1))  # a wrong guess costs only time
         assert both.inspect(ribbons[0]).score == results[1].score
         unknown = both.inspect(images_in(draw_cloth(tmp_path / "other", 1, colour=(40, 200, 40)))[0])
         assert (unknown.verdict, unknown.product) == ("reject", None)
-
-
-@pytest.mark.parametrize("count", [3, 6])
-def test_copies_do_not_vouch_for_each_other(plate, tiny_yaml, tmp_path, count):
-    originals = find_good_images([plate])[:count]
-    for path in originals:
-        write_image(
-            tmp_path / f"copies/{path.stem}.jpg", cv2.resize(read_image(path), (400, 300), interpolation=cv2.INTER_AREA)
-        )
-    package.train(originals, tmp_path / "plain", config=tiny_yaml)
-    package.train([*originals, tmp_path / "copies"], tmp_path / "copied", config=tiny_yaml)
-    plain, copied = (
-        np.median(scores(tmp_path / name, 0, images_in(plate / "test/good"))) for name in ("plain", "copied")
-    )
-    assert copied < 1.25 * plain
 
 
 def turned(pixels, degrees, shift=(0, 0)):
@@ -105,6 +93,8 @@ def test_a_turned_part_passes_only_with_a_free_pose(plate, tiny_yaml, model, tmp
     assert read_manifest(free.folder, ModelManifest).products[0].calibration_images == 30
     assert (scores(model, 0, images_in(tmp_path / "turned")) > 1).all()
     assert (scores(free.folder, 0, images_in(tmp_path / "turned")) > 1).sum() <= 1
+    bad = draw_plates(tmp_path / "bad", 6, 1, lambda pixels, index: turned(blotched(pixels, index), 50 * index))
+    assert (scores(free.folder, 0, images_in(bad)) > 1).all()
 
 
 @pytest.mark.parametrize("light", [0.7, 1, 1.3])

@@ -1,4 +1,4 @@
-"""Defects among the good images: lying loose, or in a folder of their own."""
+"""Defects, variants, copies and strangers among the images that are given as good."""
 
 import shutil
 
@@ -6,116 +6,123 @@ import cv2
 import numpy as np
 import pytest
 import torch
-import yaml
 
 import ncedge as package
+from ncedge.calibration.screening import Oddness, is_group
 from ncedge.datasets.folders import images_in
-from ncedge.demo.drawing import draw_part
 from ncedge.formats.model import ModelManifest
+from ncedge.formats.products import Presence
 from ncedge.formats.storage import read_manifest
 from ncedge.imaging.decoding import read_image, write_image
-from ncedge.models.encoders import unit
-from ncedge.training import stream
-from ncedge.training.odd_folders import damaged_forms
-from tests.drawn import draw_cloth, paint
-from tests.tensors import randn
-from tests.training.test_training import predict
+from ncedge.settings.loading import load_config
+from ncedge.training import sorting
+from ncedge.training.model import TrainedModel
+from ncedge.training.run import Job, learn
+from ncedge.training.screening import LooksDefective
+from tests.drawn import blotched, draw_cloth, draw_plates, tinted
+from tests.training.test_training import learned, predict
 
 
-@pytest.fixture(scope="module")
-def screening_yaml(tiny_yaml):
-    path = tiny_yaml.with_name("screening.yaml")
-    path.write_text(yaml.safe_dump(yaml.safe_load(tiny_yaml.read_text()) | {"set_aside": True}, sort_keys=False))
-    return path
+@pytest.fixture
+def good(plate, tmp_path):
+    return shutil.copytree(plate / "train/good", tmp_path / "good")
 
 
-def draw(folder, count, seed, change=lambda pixels, index: pixels):
-    rng = np.random.default_rng(seed)
-    for index in range(count):
-        write_image(folder / f"{seed}-{index}.png", change(draw_part(rng)[0], index))
-    return folder
+def test_only_a_spot_on_the_part_is_a_defect():
+    frame, presence = np.zeros((96, 96, 3), np.uint8), Presence(background=(0, 0, 0), contrast=50, least_share=0.2)
+    frame[24:72, 24:72] = 200
+
+    def is_spot(where):
+        anomaly = np.full((96, 96), 0.4, np.float32)
+        anomaly[where] = 2
+        return Oddness.of(2, anomaly, frame, presence).is_spot(0.4)
+
+    assert is_spot(np.s_[40:50, 40:50])
+    assert not is_spot(np.s_[24:72, 24:72]) and not is_spot(np.s_[:8, :8])
+    assert is_group([2] * 8, 32) and not is_group([2] * 2, 32) and not is_group([1.25] * 8, 32)
 
 
-def blotched(pixels, index):
-    return paint(pixels, 110 + 25 * index, 150, index)
-
-
-@pytest.mark.slow
-def test_loose_defects_are_named_shown_and_kept_out(ncedge, plate, screening_yaml, tmp_path):
-    good = draw(shutil.copytree(plate / "train/good", tmp_path / "good"), 2, 1, blotched)
-    draw(good, 1, 4, lambda pixels, _: cv2.rectangle(pixels, (0, 0), (14, 10), (255, 0, 255), -1))  # clutter
-    loose, model = sorted(good.glob("1-*")), package.train(good, tmp_path / "model", config=screening_yaml)
-    assert sorted(model.report.set_aside) == loose and model.products == {model.report.learned.popitem()[0]: 31}
+def test_loose_defects_are_named_shown_and_kept_out(good, tiny_yaml, tmp_path):
+    draw_plates(good, 2, 1, blotched)
+    draw_plates(good, 1, 4, lambda pixels, _: cv2.rectangle(pixels, (0, 0), (14, 10), (255, 0, 255), -1))  # clutter
+    loose, model = sorted(good.glob("1-*")), package.train(good, tmp_path / "model", config=tiny_yaml)
+    assert sorted(model.report.set_aside) == loose and sum(model.products.values()) == 31
     assert read_image(model.report.contact_sheet).shape[1] == 800
     assert (predict(model.folder, loose)["score"] > 1).all()
 
-    more = draw(draw(tmp_path / "more", 9, 2), 1, 3, blotched)
-    status, out, err = ncedge("update", model.folder, more)
-    assert status == 0 and "learned 9 images, 40 in all" in out and "set-aside" in out
-    assert "3-0.png: it looks defective" in err and predict(model.folder, [more / "3-0.png"])["score"] > 1
-    assert not model.report.contact_sheet.exists()
-
-    model.rollback()
-    report = model.update(more, keep_suspects=True)
-    assert not report.set_aside and not report.contact_sheet and more / "3-0.png" in report.suspects
+    report = model.update(loose, keep_suspects=True)
+    assert sorted(report.suspects) == loose and not report.set_aside and not report.contact_sheet
     assert "set-aside" not in read_manifest(model.folder, ModelManifest).parts
-
-    assert not model.update(loose).set_aside  # picked images, as false rejects are
     assert (predict(model.folder, loose)["score"] <= 1).all()
 
 
-def test_a_defect_too_faint_to_be_left_out_does_not_vouch_for_its_like(plate, screening_yaml, tmp_path, monkeypatch):
-    monkeypatch.setattr(stream, "defective", lambda raw, _: np.zeros(len(raw), bool))
-    good = draw(shutil.copytree(plate / "train/good", tmp_path / "good"), 1, 1, blotched)
-    for keep in (False, True):
-        model = package.train(good, tmp_path / str(keep), config=screening_yaml, keep_suspects=keep)
-        assert sum(model.products.values()) == 31
-        assert (predict(model.folder, [good / "1-0.png"])["score"] <= 1) == keep
-
-
-@pytest.mark.parametrize(("good", "bad"), [("良品", "不良品"), ("line 2", "Riss/day1")])
-def test_a_folder_of_defects_is_refused_by_every_command_that_takes_good_images(
-    ncedge, tiny_yaml, own_model, own_bundle, tmp_path, good, bad
+@pytest.mark.parametrize("subfolder", [".", "不良品"])
+def test_a_second_group_that_looks_like_damage_stops_training_and_is_shown(
+    ncedge, good, tiny_yaml, tmp_path, subfolder
 ):
-    draw(tmp_path / "parts" / good, 8, 1), draw(tmp_path / "parts" / bad, 5, 2, blotched)
-    before = [(folder / "manifest.json").read_bytes() for folder in (own_model, own_bundle)]
-    train = "train", tmp_path / "parts", "-o", tmp_path / "new", "--config", tiny_yaml
-    for command in (train, ("update", own_model, tmp_path / "parts"), ("calibrate", own_bundle, tmp_path / "parts")):
-        status, _, err = ncedge(*command)
-        assert status == 1 and f"images in {tmp_path / 'parts' / bad} look" in err, command
-    assert before == [(folder / "manifest.json").read_bytes() for folder in (own_model, own_bundle)]
-    assert not (tmp_path / "new").exists()
+    draw_plates(good / subfolder, 10, 1, blotched)
+    train = "train", good, "-o", tmp_path / "model", "--config", tiny_yaml
+    status, _, err = ncedge(*train)
+    assert status == 1 and "of 40 images look defective" in err and "1-0.png" in err and "--keep-suspects" in err
+    assert read_image(tmp_path / "model-suspects.jpg").shape[1] == 1600 and not (tmp_path / "model").exists()
+    assert subfolder != "." or (ncedge(*train, "--keep-suspects")[0], sum(learned(tmp_path / "model").values())) == (
+        0,
+        40,
+    )
 
 
-def test_a_user_can_insist_on_a_folder(tiny_yaml, tmp_path):
-    draw(tmp_path / "parts/a", 5, 1), draw(tmp_path / "parts/b", 4, 2, blotched)
-    model = package.train(tmp_path / "parts", tmp_path / "model", config=tiny_yaml, keep_suspects=True)
-    assert sum(model.products.values()) == 9
+def test_an_update_stops_at_a_local_defect_and_shows_it(ncedge, own_model, tmp_path):
+    more, before = (
+        draw_plates(draw_plates(tmp_path / "more", 3, 2), 3, 3, blotched),
+        (own_model / "manifest.json").read_text(),
+    )
+    status, _, err = ncedge("update", own_model, more)
+    assert status == 1 and all(f"3-{index}.png looks defective" in err for index in range(3))
+    assert (tmp_path / "model-suspects.jpg").exists() and (own_model / "manifest.json").read_text() == before
+
+
+def test_gross_defects_do_not_pass_for_a_new_product_but_a_lookalike_does(tiny_yaml, good, tmp_path):
+    def products(folder):
+        model = TrainedModel.blank("default", load_config(file=tiny_yaml, unknown_distance=0.9), torch.device("cpu"))
+        return learn(model, Job([*images_in(good), *images_in(folder)]))[0].learned
+
+    assert products(draw_plates(tmp_path / "brass", 10, 1, tinted))["brass"] == 10
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(LooksDefective, match="10 of 40 images"):
+        patch.setattr(sorting, "_linked", lambda images, _: [images[:30], images[30:]])
+        products(draw_plates(tmp_path / "bad", 10, 1, blotched))
+
+
+@pytest.mark.parametrize("count", [5, 12])
+def test_empty_trays_do_not_become_a_product(ncedge, own_model, tmp_path, count):
+    for index in range(count):
+        tray = np.random.default_rng(index).normal((48, 52, 46), 12, (96, 128, 3))
+        write_image(tmp_path / f"trays/{index}.png", cv2.resize(tray.clip(0, 255).astype(np.uint8), (512, 384)))
+    status, _, err = ncedge("update", own_model, tmp_path / "trays")
+    assert status == 1 and "nothing was" in err and learned(own_model) == {"plate": 30}
+
+
+def test_too_few_parts_are_refused_and_near_copies_count_once(ncedge, plate, tiny_yaml, tmp_path):
+    rng, parts = np.random.default_rng(0), images_in(plate / "train")[:3]
+    for index in range(30):
+        noisy = read_image(parts[index % 2]) + rng.normal(0, 2, (384, 512, 3))
+        write_image(
+            tmp_path / f"video/{index}.{['png', 'jpg', 'png'][index % 3]}", noisy.round().clip(0, 255).astype(np.uint8)
+        )
+    for images, told in ((parts, "has 3 usable images"), ([tmp_path / "video"], "which leaves 2")):
+        status, _, err = ncedge("train", *images, "-o", tmp_path / "model", "--config", tiny_yaml)
+        assert status == 1 and told in err and "at least 10 different good parts" in err
+
+
+def test_the_same_update_twice_changes_nothing(ncedge, own_model, plate):
+    status, _, err = ncedge("update", own_model, plate / "train")
+    assert status == 1 and "nothing was learned" in err and learned(own_model) == {"plate": 30}
 
 
 def test_folders_of_other_days_cameras_and_products_are_learned(tiny_yaml, tmp_path):
-    draw(tmp_path / "parts/monday", 6, 1), draw(tmp_path / "parts/tuesday", 6, 2)
-    draw(
-        tmp_path / "parts/camera 2",
-        6,
-        3,
-        lambda pixels, _: cv2.GaussianBlur(cv2.convertScaleAbs(pixels, alpha=0.85), (0, 0), 1),
-    )
-    draw_cloth(tmp_path / "parts/cloth", 6)
+    def softer(pixels, _):
+        return cv2.GaussianBlur(cv2.convertScaleAbs(pixels, alpha=0.85), (0, 0), 1)
+
+    draw_plates(tmp_path / "parts/monday", 10, 1), draw_plates(tmp_path / "parts/tuesday", 10, 2)
+    draw_plates(tmp_path / "parts/camera 2", 10, 3, softer), draw_cloth(tmp_path / "parts/cloth", 10)
     model = package.train(tmp_path / "parts", tmp_path / "model", config=tiny_yaml)
-    assert sum(model.products.values()) == len(images_in(tmp_path / "parts"))
-
-
-def test_only_a_difference_that_goes_one_way_is_damage():
-    def images(seed, *extra):
-        patches = randn(0, 1, 100, 32) + 0.1 * randn(seed, 8, 100, 32)
-        return unit(torch.cat([patches, *(each.expand(8, -1, -1) for each in extra)], dim=1)[:, -100:])
-
-    plain, label, other_label = images(1), randn(2, 1, 2, 32), randn(3, 1, 2, 32)
-    varied = images(4)
-    for index, image in enumerate(varied):
-        image[2 * index : 2 * index + 2] = unit(randn(index, 2, 32))
-    assert damaged_forms(varied, plain, same_product=False) and not damaged_forms(plain, varied, same_product=True)
-    assert not damaged_forms(images(6), plain, same_product=True)
-    assert not damaged_forms(images(7, label), images(8, other_label), same_product=True)
-    assert not damaged_forms(images(7, label), plain, same_product=False)
+    assert sorted(model.products.values()) == [10, 30]

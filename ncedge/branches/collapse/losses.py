@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ncedge.branches.collapse.settings import CollapseSettings
+from ncedge.settings.branches import CollapseSettings
 
 _EPSILON = 1e-8
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ncedge.branches.counting.settings import Concept
 from ncedge.models.encoders import unit
 from ncedge.models.tensors import Tensors
+from ncedge.settings.counting import Concept
 
 _TIE_BREAK = 1e-3  # across the frame; low precision can give two neighbouring cells one value
 

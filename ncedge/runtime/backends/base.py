@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ncedge.runtime.bundle import Recipe
+from ncedge.runtime.bundle import Family
 
 INPUT = "image"
 Tensors = dict[str, np.ndarray]
 
 
 class Backend(ABC):
-    """A recipe's graph, ready on a device with the learned state beside it. One caller at a time."""
+    """A family's graph, ready on a device with the learned state beside it. One caller at a time."""
 
     name: str
     on_gpu = False
@@ -35,7 +35,7 @@ class Backend(ABC):
         return None
 
     @abstractmethod
-    def __init__(self, recipe: Recipe, precision: str) -> None: ...
+    def __init__(self, family: Family, precision: str) -> None: ...
 
     @abstractmethod
     def run(self, frames: np.ndarray) -> Tensors:

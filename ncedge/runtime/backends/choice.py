@@ -9,9 +9,9 @@ from ncedge.errors import NcedgeError, check_choice, describe
 from ncedge.runtime.backends.base import Backend
 from ncedge.runtime.backends.onnx_runtime import CpuBackend, CudaBackend
 from ncedge.runtime.backends.openvino import OpenVinoBackend
+from ncedge.runtime.backends.probes import prove
 from ncedge.runtime.backends.tensorrt import TensorRTBackend
-from ncedge.runtime.bundle import Bundle, Recipe
-from ncedge.runtime.probes import prove
+from ncedge.runtime.bundle import Bundle, Family
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +20,11 @@ BACKENDS: dict[str, type[Backend]] = {  # fastest first
 }
 
 
-def open_backend(recipe: Recipe, name: str = "auto", precision: str = "auto") -> Backend:
+def open_backend(family: Family, name: str = "auto", precision: str = "auto") -> Backend:
     """The fastest proven backend. Only what is left to `auto` falls back, and it says so."""
     check_choice("backend", name, ("auto", *BACKENDS))
     check_choice("precision", precision, ("auto", "fp32"))
-    lowest = recipe.bundle.manifest.precision if precision == "auto" else "fp32"
+    lowest = family.bundle.manifest.precision if precision == "auto" else "fp32"
     failures = []
     for kind in BACKENDS.values() if name == "auto" else [BACKENDS[name]]:
         try:
@@ -35,7 +35,7 @@ def open_backend(recipe: Recipe, name: str = "auto", precision: str = "auto") ->
             continue
         for attempt in (*reduced, "fp32"):
             try:
-                backend = open_proven(kind, recipe, attempt)
+                backend = open_proven(kind, family, attempt)
             except Exception as error:
                 failures.append(f"{kind.name} ({attempt}): {describe(error)}")
                 continue
@@ -45,14 +45,14 @@ def open_backend(recipe: Recipe, name: str = "auto", precision: str = "auto") ->
                 log.info("%s", remark)
             return backend
     if len(failures) == 1:
-        raise NcedgeError(f"cannot run {recipe.bundle.folder} on {failures[0]}")
-    raise NcedgeError(f"cannot run {recipe.bundle.folder}:\n  " + "\n  ".join(failures))
+        raise NcedgeError(f"cannot run {family.bundle.folder} on {failures[0]}")
+    raise NcedgeError(f"cannot run {family.bundle.folder}:\n  " + "\n  ".join(failures))
 
 
-def open_proven(kind: type[Backend], recipe: Recipe, precision: str) -> Backend:
-    backend = kind(recipe, precision)
+def open_proven(kind: type[Backend], family: Family, precision: str) -> Backend:
+    backend = kind(family, precision)
     try:
-        backend.probe_error = prove(backend, recipe)
+        backend.probe_error = prove(backend, family)
     except BaseException:
         backend.close()
         raise
@@ -76,11 +76,11 @@ def gpu_is_installed() -> bool:
 
 
 def open_backends(bundle: Bundle, name: str = "auto", precision: str = "auto") -> list[Backend]:
-    """One proven backend for each of a bundle's recipes, all of the kind that the first one gets."""
+    """One proven backend for each of a bundle's families, all of the kind that the first one gets."""
     backends: list[Backend] = []
     with ExitStack() as opened:
-        for recipe in bundle.recipes:
-            backends.append(open_backend(recipe, backends[0].name if backends else name, precision))
+        for family in bundle.families:
+            backends.append(open_backend(family, backends[0].name if backends else name, precision))
             opened.callback(backends[-1].close)
         opened.pop_all()
     return backends

@@ -18,7 +18,7 @@ from platformdirs import user_cache_path
 
 from ncedge.errors import NcedgeError, describe, install_hint
 from ncedge.formats.storage import json_digest, write_whole
-from ncedge.runtime.bundle import Recipe
+from ncedge.runtime.bundle import Family
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,9 @@ ANY_RTX = "any-rtx"  # stands for the GPU in an engine built ahead of time
 _BUILD_VERSION = 1  # raise it when build_engine changes what it builds
 
 
-def import_tensorrt(recipe: Recipe | None = None, start: Callable[[Any], None] = lambda _: None) -> Any:
+def import_tensorrt(family: Family | None = None, start: Callable[[Any], None] = lambda _: None) -> Any:
     """TensorRT or TensorRT for RTX, whichever imports and can `start`. If both do, a bundle's RTX engines decide."""
-    prefer_rtx = recipe is not None and any((recipe.bundle.folder / "engines").glob(f"{RTX}-*.engine"))
+    prefer_rtx = family is not None and any((family.bundle.folder / "engines").glob(f"{RTX}-*.engine"))
     failures = []
     for name in filter(find_spec, (RTX, "tensorrt") if prefer_rtx else ("tensorrt", RTX)):
         try:
@@ -40,7 +40,7 @@ def import_tensorrt(recipe: Recipe | None = None, start: Callable[[Any], None] =
         except Exception as error:  # a broken installation raises all sorts
             failures.append(f"{name} does not work ({describe(error)})")
             continue
-        if failures and recipe:
+        if failures and family:
             log.warning("Using %s, because %s", name, failures[0])
         return trt
     raise NcedgeError("; ".join(failures) or f"TensorRT is not installed; {install_hint('gpu')}")
@@ -60,13 +60,13 @@ def rtx_objection(trt: Any, runtime: Any, plan: bytes) -> str | None:
 class EngineCache:
     """The engines of one graph under one TensorRT."""
 
-    def __init__(self, recipe: Recipe, precision: str, trt: Any) -> None:
-        self._recipe, self._precision, self._trt = recipe, precision, trt
-        self._folders = (recipe.bundle.folder / "engines", user_cache_path("ncedge") / "engines")
+    def __init__(self, family: Family, precision: str, trt: Any) -> None:
+        self._family, self._precision, self._trt = family, precision, trt
+        self._folders = (family.bundle.folder / "engines", user_cache_path("ncedge") / "engines")
 
     def _name(self, gpu: str) -> str:
-        graph = self._recipe.graph_checksum(self._precision)
-        options = [self._recipe.bundle.manifest.max_products, platform.system(), platform.machine(), _BUILD_VERSION]
+        graph = self._family.graph_checksum(self._precision)
+        options = [self._family.bundle.manifest.max_products, platform.system(), platform.machine(), _BUILD_VERSION]
         label = re.sub(r"[^a-z0-9]+", "-", gpu.lower())
         return (
             f"{self._trt.__name__}-{self._trt.__version__}-{label}-{self._precision}-"
@@ -105,8 +105,8 @@ class EngineCache:
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch, "plan")
             timings = self._folders[1] / f"{json_digest([self._trt.__version__, gpu])[:12]}.timings"
-            arguments = [self._trt.__name__, self._recipe.graph(self._precision), output]
-            arguments += [self._recipe.bundle.manifest.max_products, timings, *["--portable"] * (gpu == ANY_RTX)]
+            arguments = [self._trt.__name__, self._family.graph(self._precision), output]
+            arguments += [self._family.bundle.manifest.max_products, timings, *["--portable"] * (gpu == ANY_RTX)]
             child = subprocess.run(
                 [sys.executable, "-m", "ncedge.runtime.backends.build_engine", *map(str, arguments)],
                 stdout=subprocess.PIPE,

@@ -10,7 +10,7 @@ import numpy as np
 from ncedge.errors import NcedgeError, install_hint
 from ncedge.runtime.backends.base import INPUT, Backend, Tensors
 from ncedge.runtime.backends.processor import int8_remark
-from ncedge.runtime.bundle import Recipe
+from ncedge.runtime.bundle import Family
 
 _CUDA = "CUDAExecutionProvider"
 
@@ -36,21 +36,21 @@ class CpuBackend(Backend):
     def reduced_precisions(lowest: str) -> list[str]:
         return ["int8"] if lowest == "int8" else []
 
-    def __init__(self, recipe: Recipe, precision: str) -> None:
+    def __init__(self, family: Family, precision: str) -> None:
         self.device, self.precision = f"{platform.machine()} CPU", precision
-        self._open(recipe, ["CPUExecutionProvider"], "cpu")
+        self._open(family, ["CPUExecutionProvider"], "cpu")
 
-    def _open(self, recipe: Recipe, providers: list[Any], memory: str) -> None:
+    def _open(self, family: Family, providers: list[Any], memory: str) -> None:
         ort = import_onnxruntime()
         options = ort.SessionOptions()
         options.log_severity_level = 3
-        self._session = ort.InferenceSession(recipe.graph(self.precision), options, providers=providers)
+        self._session = ort.InferenceSession(family.graph(self.precision), options, providers=providers)
         self._session.disable_fallback()
         if memory == "cuda" and _CUDA not in self._session.get_providers():
             raise NcedgeError("ONNX Runtime could not start CUDA and offered the CPU instead")
         self._outputs = [output.name for output in self._session.get_outputs()]
         self._binding = self._session.io_binding()
-        self._host_state = recipe.state()  # on the CPU, ONNX Runtime reads these arrays in place
+        self._host_state = family.state()  # on the CPU, ONNX Runtime reads these arrays in place
         self._state = {
             name: ort.OrtValue.ortvalue_from_numpy(array, memory, 0) for name, array in self._host_state.items()
         }
@@ -89,6 +89,6 @@ class CudaBackend(CpuBackend):
     def reduced_precisions(lowest: str) -> list[str]:
         return ["fp16"] if lowest == "fp16" else []  # on CUDA, ONNX Runtime has no integer kernels for Q/DQ
 
-    def __init__(self, recipe: Recipe, precision: str) -> None:
+    def __init__(self, family: Family, precision: str) -> None:
         self.device, self.precision = "CUDA device 0", precision
-        self._open(recipe, [(_CUDA, {"use_tf32": "0"})], "cuda")
+        self._open(family, [(_CUDA, {"use_tf32": "0"})], "cuda")

@@ -11,7 +11,7 @@ import numpy as np
 from ncedge.errors import NcedgeError, install_hint
 from ncedge.runtime.backends.base import Backend, Tensors
 from ncedge.runtime.backends.processor import int8_remark, lacks_int8_instructions
-from ncedge.runtime.bundle import Recipe
+from ncedge.runtime.bundle import Family
 
 
 @cache
@@ -60,12 +60,12 @@ class OpenVinoBackend(Backend):
             return ["int8"]
         return ["bf16"] if "BF16" in _cpu("OPTIMIZATION_CAPABILITIES") else []
 
-    def __init__(self, recipe: Recipe, precision: str) -> None:
+    def __init__(self, family: Family, precision: str) -> None:
         ov, core = _openvino()
         self.device, self.precision = _cpu("FULL_DEVICE_NAME").strip(), precision
-        model = core.read_model(recipe.graph("int8" if precision == "int8" else "fp32"))
+        model = core.read_model(family.graph("int8" if precision == "int8" else "fp32"))
         # As constants, the memories are packed for the matrix kernels once instead of on every frame.
-        for name, array in recipe.state().items():
+        for name, array in family.state().items():
             parameter = model.input(name).get_node()
             parameter.output(0).replace(ov.op.Constant(array).output(0))
             model.remove_parameter(parameter)

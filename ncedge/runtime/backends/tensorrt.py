@@ -14,7 +14,7 @@ from ncedge.errors import NcedgeError, describe, install_hint
 from ncedge.runtime.backends.base import INPUT, Backend, Tensors
 from ncedge.runtime.backends.cuda_graph import CudaGraph
 from ncedge.runtime.backends.engines import ANY_RTX, RTX, EngineCache, import_tensorrt, rtx_objection
-from ncedge.runtime.bundle import Recipe
+from ncedge.runtime.bundle import Family
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class TensorRTBackend(Backend):
         trt = import_tensorrt()
         return f"{trt.__name__} {trt.__version__} on {gpu}"
 
-    def __init__(self, recipe: Recipe, precision: str) -> None:
+    def __init__(self, family: Family, precision: str) -> None:
         self._cuda, gpu = _start_cuda(), describe_gpu()
         self.device, self.precision = gpu["name"], precision
         # Orin Nano, NX and AGX have one name and one capability.
@@ -90,13 +90,13 @@ class TensorRTBackend(Backend):
         self._cuda_context = _primary_context(self._cuda.Device)
         try:
             with self._current():
-                self._trt = import_tensorrt(recipe, self._start_runtime)
-                engines = EngineCache(recipe, precision, self._trt)
+                self._trt = import_tensorrt(family, self._start_runtime)
+                engines = EngineCache(family, precision, self._trt)
                 self._load(engines, label)
                 compiled = self._start_engine(engines, label)
                 self._stream = self._cuda.Stream()
-                self._bind_state(recipe.state())
-                self._bind_input(recipe.input_shape)
+                self._bind_state(family.state())
+                self._bind_input(family.input_shape)
                 self._bind_outputs()
                 self._record()
                 if not compiled:

@@ -1,0 +1,86 @@
+"""NC-TFAD: a class token against two fixed prototypes, and the localisation map."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ncedge.branches.collapse.stream import learn_batch, rehearse
+from ncedge.imaging.synthetic import damage
+from ncedge.models.branch import Branch, Embed
+from ncedge.models.encoders import Features, unit
+from ncedge.models.tensors import Tensors, pad_rows, sampled, take
+from ncedge.settings.branches import CollapseSettings
+
+_MAP_CELL = 4  # input pixels; the map is smooth at this scale, and the region filter stays cheap
+_MAP_LIMIT = 0.5  # the value at q95 under full attention, which becomes 1
+_RESERVOIR = 4  # times the patches that are clustered; q95 is taken over all of them
+
+
+class Collapse(Branch):
+    floor = 0.01
+    config: CollapseSettings
+
+    def embed(self, features: Features) -> Tensors:
+        assert features.attention is not None
+        patches = features.patches(self.config.depths, self.grid)
+        return {"summary": features.summary, "patches": patches, "attention": features.attention}
+
+    def forward(self, embedding: Tensors, state: Tensors) -> Tensors:
+        return {
+            "raw": self.confidence(embedding["summary"], state),
+            "map": self.localise(embedding, state) / _MAP_LIMIT,
+        }
+
+    @staticmethod
+    def confidence(summary: Tensor, state: Tensors) -> Tensor:
+        """(N,) softmax share of the anomalous prototype (Eq. 3 and 4)."""
+        embedded = unit(summary[:, None] @ state["projection"])
+        return (embedded * state["etf"]).sum(2).softmax(1)[:, 1]
+
+    def localise(self, embedding: Tensors, state: Tensors) -> Tensor:
+        """(N, H / 4, W / 4) map from 0 to about 1 (Eq. 22 to 26)."""
+        config = self.config
+        deviation = 1 - (embedding["patches"] @ state["prototypes"].transpose(1, 2)).amax(2)
+        response = torch.sigmoid((deviation - state["q95"][:, None]) / config.map_temperature) * self.watched
+        attention = embedding["attention"] / embedding["attention"].amax((1, 2), keepdim=True)
+        response, attention = (
+            F.interpolate(cells[:, None], self.geometry.size[::-1], mode="bilinear")
+            for cells in (response.unflatten(1, self.grid), attention)
+        )
+        precise = response * (config.attention_floor + attention).pow(config.attention_power)
+        covering = F.avg_pool2d(precise, 5, 1, 2, count_include_pad=False) * attention
+        return F.avg_pool2d(torch.maximum(precise, config.support * covering), _MAP_CELL)[:, 0]
+
+    def observe(self, stream: Iterable[Tensors], embed: Embed) -> None:
+        from sklearn.cluster import KMeans
+
+        rng, tokens, sample = np.random.default_rng(int(torch.randint(2**31, ()))), [], self.config.sampled_patches
+        reservoir: Tensors = {name: self.shared[name] for name in ("patches", "priority") if name in self.shared}
+        for images in stream:
+            twins = embed(np.stack([damage(frame, rng)[0] for frame in images["frame"].cpu().numpy()]))
+            tokens.append(torch.stack([images["summary"], twins["summary"]], dim=1))
+            new = {"patches": images["patches"][:, self.watched > 0].flatten(0, 1).half()}
+            reservoir = sampled(reservoir, new, _RESERVOIR * sample)
+        for pairs in torch.cat(tokens).split(self.config.batch // 2):
+            learn_batch(self.shared, pairs[:, 0], pairs[:, 1], self.config)
+        rehearse(self.shared, self.config)
+        patches = reservoir["patches"].float()
+        clustered = pad_rows(patches, max(min(sample, len(patches)), self.config.prototypes)).cpu().numpy()
+        centres = KMeans(self.config.prototypes, n_init=1, random_state=0).fit(clustered).cluster_centers_
+        prototypes = unit(torch.from_numpy(centres).to(patches))
+        q95 = (1 - (patches @ prototypes.T).amax(1)).quantile(0.95)
+        self.shared |= reservoir | {"prototypes": prototypes, "q95": q95}
+
+    def evidence(self, store: Tensors, embedding: Tensors) -> Tensors:
+        return {"summary": embedding["summary"]}
+
+    def state(self, store: Tensors, kept: Tensors) -> Tensors:
+        state = {name: self.shared[name] for name in ("projection", "etf", "prototypes", "q95")}
+        return state | {"projection": state["projection"] / state["projection"].std()}
+
+    def held_out(self, store: Tensors, kept: Tensors, evidence: Tensors) -> Tensors:
+        """Not held out: an image moves the projection only once, as one of a batch."""
+        return {"raw": self.confidence(evidence["summary"], take(self.state(store, kept), None))}

@@ -1,1 +1,0 @@
-"""The colour and brightness of a part's materials, whatever the light."""

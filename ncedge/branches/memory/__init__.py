@@ -1,1 +1,0 @@
-"""Patch memory: how far the oddest patches are from any good one."""

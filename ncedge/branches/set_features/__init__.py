@@ -1,1 +1,0 @@
-"""Set features: what a frame is made of, wherever it lies."""

@@ -1,1 +1,0 @@
-"""The branch that a few images of bad parts teach."""

@@ -1,0 +1,22 @@
+# The default on twice the patches and larger memories, for RTX-class stations.
+encoders:
+  vit: facebook/dinov2-small
+  cnn: timm/resnet18.a1_in1k
+  fine: timm/resnet18.tv_in1k
+patches: 784
+zoom: 1.5
+background: 0.33
+branches:
+  pc: {kind: memory, encoder: vit, depths: [0.6], dimensions: 96, rows: 8192}
+  pc-fine: {kind: memory, encoder: fine, zoomed: true, depths: [0.25, 0.5], dimensions: 64, rows: 8192, top: 0.0008, window: 4}
+  set-cnn: {kind: set, encoder: cnn, scale: 0.7, depths: [0.5, 0.75], pooling: max, weight: 0.8}
+  colour: {kind: colour, depths: [0.6], weight: 0.65}
+  taught: {kind: taught}
+int8: true
+set_aside: true
+level_light: true
+require_part: true
+sharpen_map: true
+fusion: {p: 6, quantile: 0.95, median: 0.8}
+product_distance: 0.07
+unknown_distance: 0.14
