@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from ncedge.datasets.layouts import find_good_images
+from ncedge.models.device import pick_device
 from ncedge.models.encoders import Cnn, Transformer
-from ncedge.training.config_files import load_config
-from ncedge.training.recipe import pick_device
+from ncedge.settings.loading import load_config
 
-from common import auroc, data_sets, learn, load_tests, parser, print_row
+from common import auroc, data_sets, learn, load_tests, parser, print_row, write_tables
 
 
 def main():
@@ -43,6 +43,7 @@ def main():
         if not all(memories := [branch.kind == "memory" for branch in config.branches.values()]):
             together = np.linalg.norm(scores[:, memories], config.fusion.p, axis=1)
             print_row("the memories alone", auroc(together, defective), "", "")
+    write_tables(args)
 
 
 if __name__ == "__main__":

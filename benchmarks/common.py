@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import time
@@ -17,11 +18,29 @@ from ncedge.evaluation.metrics import Ranking
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.preprocessing import preprocess
 
+FIGURES = Path(__file__).parent.parent / "docs/figures.md"
+_printed = []
+
 
 def parser(description):
     arguments = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     arguments.add_argument("data", type=Path, nargs="+", help="data set folders, or a folder of them")
+    return add_write_option(arguments)
+
+
+def add_write_option(arguments):
+    arguments.add_argument("--write", metavar="NAME", help="also put the tables into docs/figures.md, under this name")
     return arguments
+
+
+def write_tables(args):
+    """Replace what stands between `<!-- NAME -->` and `<!-- end -->` by the tables that were printed."""
+    if args.write:
+        tables = f"<!-- {args.write} -->\n\n" + "\n".join(_printed).strip() + "\n\n<!-- end -->"
+        text, found = re.subn(
+            rf"(?s)<!-- {re.escape(args.write)} -->.*?<!-- end -->", lambda _: tables, FIGURES.read_text("utf-8")
+        )
+        FIGURES.write_text(text, "utf-8") if found else sys.exit(f"{FIGURES} has no place named {args.write}")
 
 
 def data_sets(folders):
@@ -58,30 +77,35 @@ def auroc(scores, defective):
 
 
 def learn(paths, preset, config):
-    """The recipe of a model that is trained in this process, on images of one product or with one input."""
-    from ncedge.training.commands import new_model
+    """The family of a model that is trained in this process, on images of one product or with one input."""
+    from ncedge.models.device import pick_device
+    from ncedge.training import run
+    from ncedge.training.model import TrainedModel
 
-    return new_model(paths, preset, config)[0].recipes[0]
+    run.learn(model := TrainedModel.blank(preset, config, pick_device()), run.Job(paths))
+    return model.families[0]
 
 
 def cache_embeddings():
     """From now on, encode each frame once for all models with the same input and encoders. Returns how to forget."""
     from ncedge.models.tensors import concatenate
-    from ncedge.training.recipe import RecipeModel
+    from ncedge.training.family import LearnedFamily
 
-    embed, cache = RecipeModel.embed, {}
+    embed, cache = LearnedFamily.embed, {}
 
-    def cached(recipe, frames):
-        keys = [(hash(frame.tobytes()), recipe.geometry.light, *recipe.config.branches) for frame in frames]
+    def cached(family, frames):
+        keys = [(hash(frame.tobytes()), family.geometry.light, *family.config.branches) for frame in frames]
         pairs = zip(keys, frames, strict=True)
-        cache.update({key: embed(recipe, frame[None]) for key, frame in pairs if key not in cache})
+        cache.update({key: embed(family, frame[None]) for key, frame in pairs if key not in cache})
         return concatenate([cache[key] for key in keys])
 
-    RecipeModel.embed = cached
+    LearnedFamily.embed = cached
     return cache.clear
 
 
 def print_row(*cells, header=False):
     """A row of a Markdown table."""
     text = ["" if cell is None else f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells]
-    print("\n" * header + "| " + " | ".join(text) + " |" + ("\n" + "|---" * len(cells) + "|") * header, flush=True)
+    row = "| " + " | ".join(text) + " |"
+    _printed.append("\n" * header + row + ("\n" + "|---" * (row.count("|") - 1) + "|") * header)
+    print(_printed[-1], flush=True)

@@ -15,9 +15,9 @@ from ncedge.datasets.layouts import find_good_images
 from ncedge.imaging.anomaly_map import AnomalyMap
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.preprocessing import preprocess
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
 
-from common import cache_embeddings, data_sets, learn, load_tests, parser, print_row
+from common import cache_embeddings, data_sets, learn, load_tests, parser, print_row, write_tables
 
 
 def main():
@@ -33,7 +33,7 @@ def main():
     logging.disable(logging.WARNING)
 
     def measure(concept):
-        model = learn(paths, "default", load_config(counts=[concept], counter=args.counter, choose_branches=False))
+        model = learn(paths, "default", load_config(counts=[concept], counter=args.counter))
         samples, frames, _ = load_tests(folder, model.geometry)
         exact = model.predict(frames, model.state())["counts"][:, 0] == [int(truth[each.path]) for each in samples]
         print_row(concept.rpartition(":")[2], f"{exact.sum()} of {len(exact)}")
@@ -48,6 +48,7 @@ def main():
         way_back = AnomalyMap(found["map"][0], model.geometry, pixels.shape[:2])
         for box in found["instances"][0, 0, : int(found["counts"][0, 0])] * np.tile(model.geometry.size, 2):
             measure(f"{concept.name}={concept.image}:{','.join(map(str, way_back.box_in_source(*box)))}")
+    write_tables(args)
 
 
 if __name__ == "__main__":

@@ -14,16 +14,16 @@ import cv2
 import numpy as np
 import torch
 
-from ncedge.branches.collapse import learner as collapse_learner
-from ncedge.branches.collapse.learner import learn_batch, rehearse
-from ncedge.branches.collapse.module import Collapse
+from ncedge.branches.collapse import branch as collapse_branch
+from ncedge.branches.collapse.branch import Collapse
+from ncedge.branches.collapse.stream import learn_batch, rehearse
 from ncedge.datasets.layouts import find_good_images
 from ncedge.evaluation.metrics import PixelTally, Ranking
 from ncedge.imaging.decoding import read_image
 from ncedge.runtime.regions import final_map
-from ncedge.training.config_files import load_config
+from ncedge.settings.loading import load_config
 
-from common import auroc, cache_embeddings, data_sets, learn, load_tests, parser, print_row
+from common import auroc, cache_embeddings, data_sets, learn, load_tests, parser, print_row, write_tables
 
 PAPER_ORDER = """
 tile transistor toothbrush leather carpet wood pill hazelnut capsule cable bottle zipper grid screw metal_nut
@@ -111,7 +111,7 @@ def main():
         pairs.append(torch.stack([normal, damaged], dim=1))
         learn_batch(shared, normal, damaged, config)
 
-    collapse_learner.learn_batch = recording
+    collapse_branch.learn_batch = recording
     for seed in range(args.seeds):
         rng, config = np.random.default_rng(seed), load_config("nc-tfad", backbone=args.backbone, seed=seed)
         segments = [list(rng.permutation(find_good_images([sets[name]]))) for name in names]
@@ -157,6 +157,7 @@ def main():
     for name, figures in zip(names, np.mean(categories, axis=0).tolist(), strict=True):
         print_row(name, *figures[:-1], f"{figures[-1]:.2f}")
     print(f"\n{np.mean(false_rejects):.1%} false rejects, where {config.false_reject:.1%} were asked for")
+    write_tables(args)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""An anomalib model's accuracy, by the same metrics as accuracy.py.
+"""An anomalib model's accuracy, by the same metrics as bench.py.
 
-python benchmarks/peer_accuracy.py DATA... --peer peer/bin/python --ours DIR [--kind patchcore]
+python benchmarks/peer_accuracy.py DATA... --peer peer/bin/python --ours RUN.json [--kind patchcore]
 
-DIR is what accuracy.py left with --keep. anomalib sets no limit for a false-reject rate, so on each set it gets the
+RUN.json is from bench.py. anomalib sets no limit for a false-reject rate, so on each set it gets the
 lowest limit that rejects no more good test images than ncedge did. That hindsight is in its favour.
 """
 
@@ -19,7 +19,7 @@ from ncedge.datasets.layouts import find_samples
 from ncedge.evaluation.metrics import PixelTally
 from ncedge.imaging.decoding import read_image
 
-from common import auroc, data_sets, parser, print_row
+from common import auroc, data_sets, parser, print_row, write_tables
 
 
 def main():
@@ -40,13 +40,15 @@ def main():
             if (mask := sample.mask(shape := read_image(sample.path).shape)) is not None:
                 tally.add(cv2.resize(values, shape[1::-1]), mask)
         defective = np.array([bool(sample.defect) for sample in samples])
-        scores, allowed = found["scores"], json.loads((args.ours / name / "figures.json").read_text())["false_rejects"]
+        ours = json.loads(args.ours.read_text())[f"given/{name}/0"]
+        scores, allowed = found["scores"], np.sum(np.array(ours["rejected"]) > ours["defective"])
         passed = scores[defective] <= np.sort(scores[~defective])[::-1][allowed]
         pixels = [share and 100 * share for share in tally.metrics().values()]
         rows.append([100 * passed.mean(), auroc(scores, defective), *pixels])
         print_row(name, f"{passed.sum()}/{len(passed)}", *rows[-1][1:])
     escapes, *means = np.nanmean(np.array(rows, float), axis=0)
     print_row("all", f"{escapes:.1f}%", *means)
+    write_tables(args)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from ncedge.datasets.layouts import find_good_images, find_samples
 from ncedge.imaging.decoding import read_image, write_image
 from ncedge.imaging.presence import learn_presence, part_mask
 
-from common import auroc, data_sets, parser, print_row
+from common import auroc, data_sets, parser, print_row, write_tables
 
 
 def moved(pixels, centre, degrees, shift):
@@ -66,6 +66,8 @@ def measure(folder, scratch):
 
 
 if __name__ == "__main__":
-    for each in data_sets(parser(__doc__).parse_args().data).values():
+    args = parser(__doc__).parse_args()
+    for each in data_sets(args.data).values():
         with tempfile.TemporaryDirectory() as temporary:
             measure(each, Path(temporary))
+    write_tables(args)

@@ -2,7 +2,7 @@
 
 python benchmarks/stream.py DATA... [--shuffle]
 
-Compare its figures with those of accuracy.py, which trains a model for each.
+Compare its figures with those of bench.py, which trains a model for each.
 """
 
 import tempfile
@@ -14,7 +14,7 @@ import numpy as np
 import ncedge
 from ncedge.datasets.layouts import find_good_images, find_samples
 
-from common import auroc, data_sets, parser, print_row
+from common import auroc, data_sets, parser, print_row, write_tables
 
 
 def main():
@@ -38,6 +38,7 @@ def main():
         aurocs.append(auroc([result.score for result in results], defective))
         print_row(name, aurocs[-1], f"{products[name]}/{products.total()}")
     print_row("mean", f"{np.mean(aurocs):.2f}", "")
+    write_tables(args)
 
 
 if __name__ == "__main__":

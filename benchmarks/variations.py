@@ -1,6 +1,6 @@
 """Good parts in another colour, which must be rejected, and in another light, which must pass.
 
-python benchmarks/variations.py DATA... --bundles DIR    (DIR is what accuracy.py left with --keep)
+python benchmarks/variations.py DATA... --bundles DIR    (DIR is what bench.py left with --bundles)
 
 Only good test images that pass are changed. A recolouring counts where it moves the part's mean colour by
 10 or more in CIELAB, since turning the hue of a black part changes nothing.
@@ -17,7 +17,7 @@ from ncedge.datasets.layouts import find_samples
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.presence import learn_presence, part_mask
 
-from common import data_sets, parser, print_row
+from common import data_sets, parser, print_row, write_tables
 
 VISIBLE = 10
 LIGHTS = {  # gains of blue, green and red
@@ -92,6 +92,7 @@ def main():
         for change, outcomes in right.items():
             total[change] += outcomes
     print_counts("all", total)
+    write_tables(args)
 
 
 if __name__ == "__main__":

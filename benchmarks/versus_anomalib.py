@@ -18,7 +18,7 @@ import numpy as np
 
 from ncedge.datasets.layouts import find_samples
 
-from common import auroc, data_sets, parser, print_row, run_ncedge
+from common import auroc, data_sets, parser, print_row, run_ncedge, write_tables
 
 HERE = Path(__file__).parent
 TURN = 12  # images before the next contestant's turn
@@ -117,6 +117,7 @@ def main():
                 each.start_s,
                 round(each.memory_mb),
             )
+    write_tables(args)
 
 
 if __name__ == "__main__":
