@@ -88,7 +88,7 @@ def test_a_turned_part_passes_only_with_a_free_pose(plate, tiny_yaml, model, tmp
             tmp_path / f"turned/{index}.png",
             turned(draw_part(rng)[0], 45 + 10 * index + 180 * (index % 2), rng.uniform(-38, 38, 2)),
         )
-    free = package.train(plate, tmp_path / "free", config=tiny_yaml, free_pose=True)
+    free = package.train(plate, tmp_path / "free", config=tiny_yaml, free_pose=True, keep_suspects=True)
     assert free.products == {"plate": 30}
     assert read_manifest(free.folder, ModelManifest).products[0].calibration_images == 30
     assert (scores(model, 0, images_in(tmp_path / "turned")) > 1).all()
