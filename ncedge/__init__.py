@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     from ncedge.interface.evaluating import Figures, evaluate
     from ncedge.interface.learning import Model, train
     from ncedge.runtime.inspector import Inspector
-    from ncedge.runtime.result import Region, Result
+    from ncedge.runtime.result import Piece, Region, Result
     from ncedge.training.report import Report
 
 __version__ = "0.2.0"
-__all__ = ["Figures", "Inspector", "Model", "NcedgeError", "Region", "Report", "Result", "evaluate", "train"]
+__all__ = ["Figures", "Inspector", "Model", "NcedgeError", "Piece", "Region", "Report", "Result", "evaluate", "train"]
 
 _LAZY = {
     **dict.fromkeys(("Figures", "evaluate"), "interface.evaluating"),
     **dict.fromkeys(("Model", "train"), "interface.learning"),
-    **dict.fromkeys(("Region", "Result"), "runtime.result"),
+    **dict.fromkeys(("Piece", "Region", "Result"), "runtime.result"),
     "Inspector": "runtime.inspector",
     "Report": "training.report",
 }

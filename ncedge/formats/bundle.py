@@ -50,6 +50,7 @@ class BundleManifest(Manifest):
     batch: Length = 1
     review: float | None = Field(None, gt=0, lt=1)
     min_region: int = Field(0, ge=0)
+    kinds: tuple[str, ...] = ()  # of defect that were taught, oldest first; a PLC gets a kind's place, from 1
     standalone: str | None = None  # its self-contained file, as a path from the bundle's folder
 
     @classmethod

@@ -18,6 +18,26 @@ class Region:
     area: int
     peak: float  # in the units of `Result.score`
 
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"box": list(self.box)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Piece:
+    """One of the things that were found in a frame, and what was said of it."""
+
+    x: float  # its centre, in the source image's pixels
+    y: float
+    angle: float  # degrees, counter-clockwise from the example, above -180 and up to 180
+    scale: float  # its size, as a multiple of the example's
+    verdict: Verdict
+    score: float | None
+    reason: str
+    regions: tuple[Region, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"regions": [region.to_dict() for region in self.regions]}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
@@ -30,7 +50,9 @@ class Result:
     axis: Literal["structural", "logical"] | None = None
     reason: str
     product: str | None = None  # None if it is like none that was learned
+    defect: str | None = None  # the name of a taught kind
     regions: tuple[Region, ...] = ()
+    pieces: tuple[Piece, ...] = ()  # empty where none are looked for
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     instances: dict[str, list[list[int]]] = field(default_factory=dict)  # the box of each thing counted
     latency_ms: float = 0.0  # from the decoded frame to this result
@@ -47,4 +69,4 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The record that `ncedge run --json` prints."""
         record = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return record | {"regions": [vars(region) | {"box": list(region.box)} for region in self.regions]}
+        return record | {name: [each.to_dict() for each in record[name]] for name in ("regions", "pieces")}

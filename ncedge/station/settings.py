@@ -119,6 +119,7 @@ class Settings(Schema):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     token: str | None = None
+    engineer_token: str | None = Field(default_factory=lambda: os.environ.get("NCEDGE_ENGINEER_TOKEN"))
     tls: bool | None = None
     certificate: Place | None = None
     key: Place | None = None
