@@ -49,6 +49,11 @@ def to_input_image(pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
     return _warp(pixels, *_edges(pixels.shape[1::-1], geometry))
 
 
+def to_input_mask(mask: np.ndarray, pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """(H, W) float32 from 0 to 1 at the model's size, from a bool mask over the source image `pixels`."""
+    return to_input_image(crop(mask.astype(np.float32), geometry), geometry)
+
+
 def to_viewport_image(values: np.ndarray, size: Size, geometry: Geometry) -> np.ndarray:
     """Resample a map of the model's input back to a viewport of (width, height)."""
     return _warp(values, *reversed(_edges(size, geometry)))
