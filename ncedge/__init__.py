@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ncedge.errors import NcedgeError
 
 if TYPE_CHECKING:
+    from ncedge.interface.calibrating import Limits, calibrate
     from ncedge.interface.evaluating import Figures, evaluate
     from ncedge.interface.learning import Model, train
     from ncedge.runtime.inspector import Inspector
@@ -16,9 +17,23 @@ if TYPE_CHECKING:
     from ncedge.training.report import Report
 
 __version__ = "0.2.0"
-__all__ = ["Figures", "Inspector", "Model", "NcedgeError", "Piece", "Region", "Report", "Result", "evaluate", "train"]
+__all__ = [
+    "Figures",
+    "Inspector",
+    "Limits",
+    "Model",
+    "NcedgeError",
+    "Piece",
+    "Region",
+    "Report",
+    "Result",
+    "calibrate",
+    "evaluate",
+    "train",
+]
 
 _LAZY = {
+    **dict.fromkeys(("Limits", "calibrate"), "interface.calibrating"),
     **dict.fromkeys(("Figures", "evaluate"), "interface.evaluating"),
     **dict.fromkeys(("Model", "train"), "interface.learning"),
     **dict.fromkeys(("Piece", "Region", "Result"), "runtime.result"),

@@ -28,6 +28,11 @@ def test_the_whole_job_gives_what_the_commands_give(ncedge, plate, tiny_yaml, mo
     listed = package.evaluate(own_bundle, {"good": plate / "test/good", "paint": images_in(plate / "test/paint")})
     assert (listed.good, listed.defective, listed.escapes) == (4, 1, 0)
 
+    assert package.calibrate(str(own_bundle), limit=1.25).factors == {"plate": 1.25}
+    weighed = package.calibrate(own_bundle, plate / "test/good", defects=plate / "test/paint", backend="cpu")
+    assert weighed.factors == {"plate": 1.25}
+    assert weighed.trade_off.mistakes(1) == (listed.false_rejects, listed.escapes)
+
 
 @pytest.mark.parametrize(
     ("call", "message"),
@@ -42,6 +47,9 @@ def test_the_whole_job_gives_what_the_commands_give(ncedge, plate, tiny_yaml, mo
         (lambda at: package.Model(at.model).export(at.new, target="jetson"), "no target 'jetson'"),
         (lambda at: package.Model(at.model).export(at.new, batch=0), "1 to 64"),
         (lambda at: package.evaluate(at.model, at.plate), "needs an ncedge bundle"),
+        (lambda at: package.calibrate(at.model, limit=1.1), "needs an ncedge bundle"),
+        (lambda at: package.calibrate(at.new, limit=float("nan")), "from 0.01 to 100"),
+        (lambda at: package.calibrate(at.new, review=2), "from 0 to 1"),
     ],
 )
 def test_every_mistake_is_an_ncedge_error(call, message, plate, tiny_yaml, model, tmp_path):

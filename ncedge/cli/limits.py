@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import ncedge
 from ncedge.cli.options import BackendName, BundlePath, Defects, MinRegion, OptionalGoodImages, Review
 from ncedge.cli.output import plain, print_table
-from ncedge.errors import UsageError
 
 if TYPE_CHECKING:
     from ncedge.calibration.trade_off import TradeOff
@@ -30,36 +30,23 @@ def calibrate(
     backend: BackendName = "auto",
 ) -> None:
     """Set limits from this station's good images or by hand, or weigh false rejects against escapes."""
-    from ncedge.calibration.recalibration import recalibrate
-    from ncedge.calibration.stored_limits import set_limit
-    from ncedge.calibration.trade_off import measure_trade_off
-    from ncedge.datasets.layouts import find_defects, find_good_images
-    from ncedge.export.copies import keeping_copies
-
-    settings: dict[str, float | None] = {} if min_region is None else {"min_region": min_region}
-    if review is not None:
-        settings["review"] = review if 0 < review < 1 else None
-    if false_reject is not None and not ((images or defects) and 0 < false_reject <= 0.5):
-        raise UsageError("--false-reject needs good images, and a rate above 0 and at most 0.5")
-    good = find_good_images(images or [])
-    if defects:
-        if settings or limit is not None:
-            raise UsageError("--defects only recommends a limit; set it, and anything else, in a second command")
-        _print_trade_off(measure_trade_off(bundle, good, find_defects(defects, good), backend, false_reject), bundle)
+    found = ncedge.calibrate(
+        bundle,
+        images or (),
+        false_reject=false_reject,
+        defects=defects or (),
+        limit=limit,
+        review=review,
+        min_region=min_region,
+        force=force,
+        backend=backend,
+    )
+    if found.trade_off:
+        _print_trade_off(found.trade_off, bundle)
     elif limit is not None:
-        if images or not limit > 0:
-            raise UsageError("--limit takes a number and no images")
-        with keeping_copies(bundle):
-            set_limit(bundle, limit, settings)
         print(f"The limit of {bundle} is {limit:g} times the trained one")
-    elif images or settings:
-        with keeping_copies(bundle):
-            changes = recalibrate(bundle, good, backend, false_reject, settings, force)
-        for change in changes:
-            print(plain(change))
-        print(f"Updated {bundle}")
     else:
-        raise UsageError("give good images, --defects, --limit, --review or --min-region")
+        print(*map(plain, found.changes), f"Updated {bundle}", sep="\n")
 
 
 def _print_trade_off(found: "TradeOff", bundle: Path) -> None:

@@ -39,6 +39,7 @@ class Figures:
     backend: str
     precision: str
     results: list[dict[str, Any]] = field(default_factory=list, repr=False)  # of each image, with its `label`
+    confusion: dict[str, dict[str, int]] = field(default_factory=dict)  # by label, the names that rejects were given
     previous: dict[str, Any] | None = None  # the previous bundle's mistakes, and the verdicts that `changed`
     learned: list[str] = field(default_factory=list)  # images that were left out, because the model learned them
 
