@@ -86,7 +86,7 @@ def test_the_guide_works_as_written(ncedge, desk):
                 )
                 state = json.load(urlopen(address + "drawing"))
                 saved = json.dumps({"revision": state["revision"], "changes": changes}).encode()
-                urlopen(Request(f"{address}drawing?{state['job']}", saved, method="PATCH")).close()
+                urlopen(Request(f"{address}drawing?job={state['job']}", saved, method="PATCH")).close()
             return printed
         if words[0] == "ncedge":
             status, out, err = ncedge(*words[1:])

@@ -20,9 +20,9 @@ def mark(
     import webbrowser
 
     from ncedge.datasets.folders import find_images
-    from ncedge.marking.server import MarkingServer
+    from ncedge.studio.marking.routes import marking_server
 
-    with MarkingServer(find_images(images), output, port) as server, suppress(KeyboardInterrupt):
+    with marking_server(find_images(images), output, port) as server, suppress(KeyboardInterrupt):
         print(f"Draw at {server.url} and press Save. Ctrl+C ends this.", flush=True)
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()

@@ -2,4 +2,5 @@
 
 from pathlib import Path
 
-SCRIPTS = Path(__file__).with_name("scripts")  # each page has these beside its own
+# Each page has these beside its own.
+SCRIPTS, STYLES = (Path(__file__).with_name(name) for name in ("scripts", "styles"))

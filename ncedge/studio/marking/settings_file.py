@@ -15,11 +15,11 @@ from ncedge.formats.products import Box
 from ncedge.formats.storage import Schema, json_digest, write_whole
 from ncedge.formats.validation import checked
 from ncedge.formats.yaml_files import check_case, read_text, read_yaml
-from ncedge.marking.masks import Area, Mask, outlines_in
-from ncedge.marking.trial import try_settings
 from ncedge.settings.branches import Location
 from ncedge.settings.counting import Concept, CountSettings
 from ncedge.settings.loading import PRESETS
+from ncedge.studio.marking.masks import Area, Mask, outlines_in
+from ncedge.studio.marking.trial import try_settings
 from ncedge.training.survey import Survey
 
 
@@ -35,6 +35,12 @@ class Drawing(Schema):
     smallest_defect: Annotated[float, Field(ge=1)] | None = None
     ignored: Ignored = Ignored()
     concepts: tuple[Concept, ...] = ()  # with absolute paths
+    free_pose: bool = False
+
+    @property
+    def examples(self) -> set[str]:
+        """The images on which something was marked."""
+        return {each.image for each in self.concepts if each.image}
 
 
 class _Counted(BaseModel):
@@ -51,6 +57,7 @@ class _Stored(BaseModel):
     roi: Box | None = None
     smallest_defect: Annotated[float, Field(ge=1, allow_inf_nan=False)] | None = None
     ignore: Location | None = None
+    free_pose: bool | None = None
     branches: _Branches | None = None
     encoders: dict[str, str | None] = {}
 
@@ -72,6 +79,7 @@ class SettingsFile:
         return Drawing(
             roi=stored.roi,
             smallest_defect=stored.smallest_defect,
+            free_pose=bool(stored.free_pose),
             ignored=Ignored(areas=mask.areas, painted=bool(mask.painted.any())),
             concepts=tuple(
                 each.model_copy(update={"image": each.image and os.path.normpath(self._folder / each.image)})
@@ -100,6 +108,8 @@ class SettingsFile:
         if "smallest_defect" in given:
             width = changes.smallest_defect
             values["smallest_defect"] = int(width) if width and width.is_integer() else width
+        if "free_pose" in given:
+            values["free_pose"] = changes.free_pose
         mask = self.mask()
         if "ignored" in given:
             mask = mask.redrawn(changes.ignored.areas, changes.ignored.painted)

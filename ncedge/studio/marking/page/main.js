@@ -1,40 +1,43 @@
 // The marking page: loading, flipping through the images, and saving.
-import { $, make } from "./dom.js";
+import { call, loadPicture } from "./call.js";
+import { $ } from "./dom.js";
 import { Editor } from "./editor.js";
 import { showList } from "./list.js";
 import { clamp, fromDrawing, isUnfinished, mistakes, regionFits, toDrawing } from "./shapes.js";
 import { Stage } from "./stage.js";
 import { HINTS, chosenTool, listenToPointer } from "./tools.js";
 
-async function call(path, options) {
-  const response = await fetch(path, options).catch(() => {
-    throw new Error(`ncedge mark has stopped. Start it again with --port ${location.port}, and keep this page open.`);
-  });
-  if (!response.ok) throw new Error((await response.json()).detail);
-  return response;
-}
+const FRAMED = window !== top, REST_MS = 300; // in the studio, a drawing is saved whenever the hand rests
 
 const opened = await call("drawing").then(response => response.json(), error => {
   $("problems").textContent = error.message;
   throw error;
 });
 const { file, images, frame, drawing, job } = opened; // each request names the job, so that a stale tab is refused
-const stage = new Stage(frame, `painted.png?${job}`), editor = new Editor(fromDrawing(drawing, frame), refresh);
+const stage = new Stage(frame, `painted?job=${job}`), editor = new Editor(fromDrawing(drawing, frame), edited);
 const failures = { image: "", save: "" };
-let saved = toDrawing(editor.shapes), status = `Nothing has changed. Save writes ${file}.`, position = 0;
-let { revision } = opened, saving = Promise.resolve();
+const drawn = () => ({ ...toDrawing(editor.shapes), free_pose: $("free-pose").checked });
+$("free-pose").checked = drawing.free_pose;
+let saved = drawn(), status = FRAMED ? "What you draw is saved at once." : `Nothing has changed. Save writes ${file}.`;
+let { revision } = opened, position = 0, saving = Promise.resolve(), resting;
 
 /** Only these are sent, so that the rest of the file stays as it is. */
 function changes() {
-  return Object.entries(toDrawing(editor.shapes)).filter(([key, value]) => JSON.stringify(value) !== JSON.stringify(saved[key]));
+  return Object.entries(drawn()).filter(([key, value]) => JSON.stringify(value) !== JSON.stringify(saved[key]));
 }
 
 const hasUnsaved = () => changes().length > 0 || isUnfinished(editor);
 
+function edited() {
+  clearTimeout(resting);
+  if (FRAMED && !editor.draft) resting = setTimeout(() => !mistakes(editor.shapes, frame).length && save(), REST_MS);
+  refresh();
+}
+
 function refresh() {
   const misfit = stage.image && !regionFits(editor.shapes, stage.size) && "The region does not fit in this image.";
   $("problems").textContent = [failures.save, failures.image, misfit, ...mistakes(editor.shapes, frame)].filter(Boolean).join("\n");
-  $("status").textContent = hasUnsaved() ? `There are changes that are not yet in ${file}.` : status;
+  $("status").textContent = !hasUnsaved() ? status : FRAMED ? "Not saved yet." : `There are changes that are not yet in ${file}.`;
   $("undo").disabled = !editor.canUndo;
   $("hint").textContent = HINTS[chosenTool()];
   $("stage").classList.toggle("moving", chosenTool() === "move");
@@ -42,16 +45,10 @@ function refresh() {
   showList(editor, image => flipTo(images.indexOf(image)));
 }
 
-async function loadImage(index) {
-  const src = URL.createObjectURL(await (await call(`images/${index}?${job}`)).blob()), picture = make("img", { src });
-  await picture.decode();
-  return { src, size: [picture.naturalWidth, picture.naturalHeight] };
-}
-
 async function flipTo(wanted) {
   const index = $("position").value = position = clamp(wanted, 0, images.length - 1);
   const name = images[index].split("/").slice(-2).join("/");
-  const { src = "", size, error } = await loadImage(index).catch(error => ({ error }));
+  const { src = "", size, error } = await loadPicture(`picture?job=${job}&index=${index}`).catch(error => ({ error }));
   if (index !== position) return URL.revokeObjectURL(src);
   URL.revokeObjectURL($("photo").href.baseVal);
   stage.show(error ? null : images[index], src, size ?? stage.size);
@@ -61,13 +58,13 @@ async function flipTo(wanted) {
 }
 
 async function send() {
-  const sent = toDrawing(editor.shapes);
+  const sent = drawn();
   try {
     if (editor.draft?.points) throw new Error("close the outline at its first corner, or press Escape to drop it.");
     if (mistakes(editor.shapes, frame).length) throw new Error("mend this first.");
     const body = JSON.stringify({ revision, changes: Object.fromEntries(changes()) });
-    ({ revision } = await (await call(`drawing?${job}`, { method: "PATCH", body })).json());
-    [saved, status, failures.save] = [sent, `Saved. Train with --config ${file}`, ""];
+    if (!FRAMED || changes().length) ({ revision } = await (await call(`drawing?job=${job}`, { method: "PATCH", body })).json());
+    [saved, status, failures.save] = [sent, FRAMED ? "Saved." : `Saved. Train with --config ${file}`, ""];
   } catch (error) {
     [status, failures.save] = ["", `Not saved: ${error.message}`];
   }
@@ -97,6 +94,8 @@ onbeforeunload = event => {
 $("tools").onchange = () => editor.finishDraft();
 $("undo").onclick = () => editor.undo();
 $("save").onclick = save;
+$("save").hidden = document.body.classList.toggle("framed", FRAMED);
+$("free-pose").onchange = edited;
 $("previous").onclick = KEYS.ArrowLeft;
 $("next").onclick = KEYS.ArrowRight;
 $("position").max = images.length - 1;

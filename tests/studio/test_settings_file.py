@@ -9,9 +9,9 @@ import pytest
 from ncedge import NcedgeError
 from ncedge.datasets.masks import read_mask
 from ncedge.imaging.decoding import write_image
-from ncedge.marking.server import MarkingServer
-from ncedge.marking.settings_file import Drawing, SettingsFile
 from ncedge.settings.loading import load_config
+from ncedge.studio.marking.routes import marking_server
+from ncedge.studio.marking.settings_file import Drawing, SettingsFile
 from ncedge.training.survey import Survey
 from tests.peers import Client
 
@@ -138,14 +138,14 @@ def test_a_file_that_cannot_be_edited_is_refused_at_once(ncedge, file, good_imag
 
 
 def test_only_this_machines_own_page_is_served(file, good_image):
-    with MarkingServer([good_image], file.path, 0) as server:
+    with marking_server([good_image], file.path, 0) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         ask = Client(None, server.server_port, None).ask
         job = ask("/drawing")[1]["job"]
-        assert server.server_address[0] == "127.0.0.1" and ask(f"/images/0?{job}")[0] == 200
-        assert ask(f"/images/0?{job}", Host="other.example")[0] == 403
+        assert server.server_address[0] == "127.0.0.1" and ask(f"/picture?index=0&job={job}")[0] == 200
+        assert ask(f"/picture?index=0&job={job}", Host="other.example")[0] == 403
         assert ask("/drawing", Origin="http://other.example")[0] == 403
-        assert ask(f"/images/1?{job}")[0] == ask(f"/../server.py?{job}")[0] == 400
+        assert (ask(f"/picture?index=1&job={job}")[0], ask("/../routes.py")[0]) == (400, 404)
         server.shutdown()
 
 

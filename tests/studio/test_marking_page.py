@@ -14,8 +14,8 @@ from PIL import Image
 
 from ncedge.datasets.masks import read_mask
 from ncedge.imaging.decoding import read_image
-from ncedge.marking.server import MarkingServer
 from ncedge.settings.loading import load_config
+from ncedge.studio.marking.routes import marking_server
 from tests.peers import HOSTILE, IN_A_TERMINAL, free_port
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -127,7 +127,7 @@ def test_a_drawing_is_saved_for_training_and_opens_again(marker, page, plate, tm
         page.get_by_role("button", name="Undo").click()
     marker.stop()
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_role("alert")).to_contain_text("Not saved: ncedge mark has stopped")
+    expect(page.get_by_role("alert")).to_contain_text("Not saved: ncedge has stopped")
     marker.start(images)
     assert marker.save() == config and marker.file.read_text().startswith("# Agreed with quality.\n")
     moved = read_mask(tmp_path / config.ignore)
@@ -169,7 +169,7 @@ def restart(good_image):
 
         def restart(file, image=good_image):
             serving.close()
-            server = serving.enter_context(MarkingServer([image], file, port))
+            server = serving.enter_context(marking_server([image], file, port))
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             serving.callback(server.shutdown)
             return server.url
@@ -246,4 +246,5 @@ def test_a_stale_tab_overwrites_nothing(open_tab, restart, bad_image, tmp_path):
     first.refused("other images")
     assert not (tmp_path / "lid.yaml").exists()
     restart(first.file)
-    assert first.save().roi == (30, 20, 450, 340)
+    first.page.get_by_label("at any angle").check()
+    assert (config := first.save()).roi == (30, 20, 450, 340) and config.free_pose

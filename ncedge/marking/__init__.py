@@ -1,1 +1,0 @@
-"""The page of `ncedge mark`, and the settings file that it edits."""

@@ -1,0 +1,1 @@
+"""Setting an inspection up in a browser. docs/studio.md describes it."""
