@@ -15,7 +15,7 @@ from typer import Argument, Option
 from ncedge.cli.options import BackendName, BundlePath, Json, MinRegion, Precision, Review, Stall
 from ncedge.cli.output import plain, print_json, print_table
 from ncedge.display.scores import score_in_words
-from ncedge.errors import UsageError, require
+from ncedge.errors import UsageError
 from ncedge.progress import stderr
 
 if TYPE_CHECKING:
@@ -150,8 +150,8 @@ def delay(
 
 def cameras(json: Json = False) -> None:
     """List the industrial cameras that are connected."""
-    require("genicam")
-    from ncedge.sources.genicam_device import Listing, list_cameras
+    from ncedge.sources.genicam.link import Listing
+    from ncedge.sources.opening import list_cameras
 
     found = list_cameras()
     if json:

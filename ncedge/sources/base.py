@@ -29,6 +29,10 @@ class Frame:
     outage: bool = False  # the fault is the source's, and not one picture's
     file: bytes | None = None  # that `image` was decoded from
     arrived: float = field(default_factory=time.monotonic)  # when the last of it came, however old it is
+    exposed_by: float = math.inf  # no later than this, which is `arrived` at the latest
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "exposed_by", min(self.exposed_by, self.arrived))
 
     @property
     def is_sign_of_life(self) -> bool:
@@ -105,6 +109,7 @@ class Feed(Source):
         self._waiting: deque[Frame] = deque()
         self._changed = threading.Condition()
         self._crash: BaseException | None = None
+        self._replaceable = False  # the last frame that waits gives way to a newer one
         self._handed_on = False  # the caller is dealing with a frame
 
     def _produce(self) -> None:
@@ -115,13 +120,15 @@ class Feed(Source):
         """What is wrong when no frame has come for `stall_s`, if anything is."""
         raise NotImplementedError
 
-    def _put(self, frame: Frame) -> None:
+    def _put(self, frame: Frame, wanted: bool = False) -> None:
+        """A frame that a trigger `wanted` is kept, however long the caller is busy with earlier parts."""
         with self._changed:
-            if self.live and self._waiting and self._waiting[-1].image is not None and frame.image is not None:
+            if self._waiting and self._replaceable and frame.image is not None:
                 self._waiting.pop()
                 self.dropped += 1
             self._changed.wait_for(lambda: self._has_room() or self._closed.is_set())
             self._waiting.append(frame)
+            self._replaceable = self.live and frame.image is not None and not wanted
             self._changed.notify_all()
 
     def _has_room(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import deque
 from contextlib import closing
 from itertools import count
 
@@ -15,6 +16,7 @@ from ncedge.sources.settings import STREAM, CameraSettings
 from ncedge.sources.video_input import Pictures, read_device, read_stream
 
 _RETRY_S = 0.5
+_MOST_REQUESTS = 256
 
 
 class Camera(Feed):
@@ -32,6 +34,7 @@ class Camera(Feed):
         super().__init__(re.sub(r"//[^/ ]*@", "//", self._address), stall_s)  # without a password
         self._numbers, self._last, self._size = count(), np.empty(0), settings.size
         self._trouble, self._pace = "", Pace()
+        self._requests: deque[float] = deque(maxlen=_MOST_REQUESTS)  # when those were made that have had no frame
         if " ! " in self._address and not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
             raise NcedgeError("this OpenCV has no GStreamer; use JetPack's or your distribution's build")
         self._is_stream = bool(STREAM.fullmatch(self._address))
@@ -42,6 +45,9 @@ class Camera(Feed):
             )
             if triggered:
                 raise UsageError(self.undated)
+
+    def request(self, deadline: float) -> None:
+        self._requests.append(time.monotonic())
 
     def _connect(self) -> Pictures:
         if "://" in self._address and " ! " not in self._address:
@@ -59,18 +65,22 @@ class Camera(Feed):
 
     def _read(self, pictures: Pictures) -> None:
         clock = self._pace.connect(time.monotonic()) if self._is_stream else DriverClock()
-        for pixels, stamp in pictures:
-            taken = clock.taken(time.monotonic(), stamp) - self._settings.delay
+        for pixels, arrived, stamp in pictures:
+            taken = clock.taken(arrived, stamp) - self._settings.delay
             if self._closed.is_set():
                 return
-            if clock.behind_s > self._stall_s or clock.lagging:
+            if clock.behind_s + time.monotonic() - arrived > self._stall_s or clock.lagging:
                 raise NcedgeError("it has fallen behind")
             self._trouble = self._flaw(pixels) or (
                 "it is not keeping up" if self.triggered and taken == UNKNOWN else ""
             )
             self._last = pixels
             if not self._trouble:
-                self._put(Frame(f"{self.name}#{next(self._numbers)}", pixels, taken=UNKNOWN if self.undated else taken))
+                taken, wanted = UNKNOWN if self.undated else taken, False
+                while self._requests and self._requests[0] <= taken:
+                    self._requests.popleft()
+                    wanted = True
+                self._put(Frame(f"{self.name}#{next(self._numbers)}", pixels, taken=taken, exposed_by=arrived), wanted)
         self._trouble = "the connection has ended"
 
     def _flaw(self, pixels: np.ndarray) -> str | None:

@@ -2,14 +2,17 @@
 
 import threading
 import time
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
+import numpy as np
+
 from ncedge.errors import ImageError, NcedgeError
 from ncedge.sources.base import UNKNOWN, Feed, Frame
-from ncedge.sources.genicam_device import Device
+from ncedge.sources.genicam.device import Device
 from ncedge.sources.settings import CameraSettings
 
 _RETRY_S = 0.5
@@ -23,7 +26,7 @@ class _Request(NamedTuple):
 
 
 class IndustrialCamera(Feed):
-    """It reconnects by itself. At most one exposure is ever under way, so a frame belongs to the last request.
+    """It reconnects by itself. Each request gets one frame, in their order, and a frame says when it was exposed.
 
     When not `triggered`, a software trigger fires all the time, and each pulse of a hardware trigger is a part.
     """
@@ -44,63 +47,73 @@ class IndustrialCamera(Feed):
 
     def _produce(self) -> None:
         while not self._closed.is_set():
-            try:
-                with closing(Device(self._settings)) as device:
-                    self.device, self._trouble = device, None
+            with ExitStack() as stack:  # closing a lost camera takes seconds, so the outage is told first
+                try:
+                    self.device = device = stack.enter_context(closing(Device(self._settings)))
+                    self._trouble = None
                     self._put(Frame(self.name))
                     self._fire_in_software(device) if self._settings.software_triggered else self._await_pulses(device)
-            except NcedgeError as error:
-                former, self._trouble = self._trouble, f"{self.name}: {error}"
-                if self._trouble != former:
-                    self._put(self._outage(self._trouble))
-                self._closed.wait(_RETRY_S)
+                except NcedgeError as error:
+                    former, self._trouble = self._trouble, f"{self.name}: {error}"
+                    if self._trouble != former:
+                        self._put(self._outage(self._trouble))
+            self._closed.wait(_RETRY_S)
 
-    def _receive(self, device: Device, timeout_s: float, taken: float) -> Frame | None:
+    def _frame(self, receive: Callable[[float], np.ndarray | None], timeout_s: float) -> Frame | None:
+        """Not yet dated."""
         self._looked = time.monotonic()
         try:
-            pixels, fault = device.receive(timeout_s), None
+            pixels, fault = receive(timeout_s), None
         except ImageError as error:
             pixels, fault = None, str(error)
-        return (
-            None if pixels is None and not fault else Frame(f"{self.name}#{next(self._numbers)}", pixels, fault, taken)
-        )
+        if pixels is None and not fault:
+            return None
+        return Frame(f"{self.name}#{next(self._numbers)}", pixels, fault, UNKNOWN)
+
+    def _dated(self, frame: Frame, earliest: float, latest: float) -> Frame:
+        """Less the delay, so that its times are those of the trigger that it could answer."""
+        return replace(frame, taken=earliest - self._settings.delay, exposed_by=latest - self._settings.delay)
+
+    def _next_request(self) -> float | None:
+        """When it was made. One whose time is up gets no frame, which a later part could be given."""
+        if not self.triggered:
+            return time.monotonic()
+        with self._asked:
+            self._asked.wait_for(lambda: self._requests, _IDLE_S)
+            self._requests = [each for each in self._requests if each.deadline >= time.monotonic()]
+            return self._requests.pop(0).made if self._requests else None
 
     def _fire_in_software(self, device: Device) -> None:
         while not self._closed.is_set():
-            with self._asked:
-                wanted = self._asked.wait_for(lambda: self._requests or not self.triggered, _IDLE_S)
-                self._requests = []
-            if self._receive(device, 0, UNKNOWN):
+            made = self._next_request()
+            if self._frame(device.receive, 0):
                 raise NcedgeError("it sent a frame that nobody asked for")
-            if not wanted:
+            if made is None or self._closed.wait(made + self._settings.delay - time.monotonic()):
                 continue
             began = time.monotonic()
-            self._closed.wait(self._settings.delay)
-            device.wait_until_ready(self._stall_s)
-            device.fire()
-            if not (frame := self._receive(device, self._stall_s, began)):
+            if not (frame := self._frame(device.take, self._stall_s)):
                 raise NcedgeError(f"no frame came within {self._stall_s:g} s of its trigger")
-            self._put(frame)
+            self._put(self._dated(frame, began, frame.arrived), wanted=self.triggered)
 
     def _await_pulses(self, device: Device) -> None:
         empty = UNKNOWN  # when the last look began that found no frame
         while not self._closed.is_set():
             with self._asked:
-                # A trigger has had no frame. If that came now, it would be taken for the next part's.
-                overdue = len(self._requests) > 1 or any(each.deadline < time.monotonic() for each in self._requests)
-                if overdue:
-                    self._requests = [each for each in self._requests[-1:] if each.deadline >= time.monotonic()]
+                # A trigger has had no frame. If that came now, only a clock could tell it from the next part's.
+                waiting = [each for each in self._requests if each.deadline >= time.monotonic()]
+                waiting = waiting if device.has_clock else waiting[-1:]
+                overdue = waiting != self._requests and not (device.has_clock and waiting)
+                self._requests = waiting
             if overdue:
                 device.restart()
             look = time.monotonic()
-            if not (frame := self._receive(device, _POLL_S, UNKNOWN)):
+            if not (frame := self._frame(device.receive, _POLL_S)):
                 empty = look
                 continue
-            frame = replace(frame, taken=device.exposed(empty) - self._settings.delay)
-            with self._asked:  # a frame that was exposed before the request leaves it waiting for its own
-                expected = len(self._requests) == 1 and frame.taken >= self._requests[0].made
-                if expected or len(self._requests) > 1:
-                    self._requests = self._requests[1:]
+            frame = self._dated(frame, *device.exposed(empty))
+            with self._asked:  # a frame that was exposed before a request leaves it waiting for its own
+                waiting = [each for each in self._requests if each.made > frame.taken]
+                expected, self._requests = waiting != self._requests, waiting
             if expected or not self.triggered:
                 self._put(frame)
             else:

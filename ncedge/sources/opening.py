@@ -1,5 +1,6 @@
 """Which kind of source a name means."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -9,14 +10,28 @@ from ncedge.datasets.folders import is_video_name
 from ncedge.errors import require
 from ncedge.sources.base import Source
 from ncedge.sources.files import Files
+from ncedge.sources.genicam import finding
+from ncedge.sources.genicam.link import Listing
+from ncedge.sources.industrial import IndustrialCamera
 from ncedge.sources.settings import GENICAM, STREAM, USB, CameraSettings
 from ncedge.sources.watched import WatchedFolder
+
+log = logging.getLogger(__name__)
 
 _DEVICE = re.compile(rf"{USB.pattern}|{STREAM.pattern}|{GENICAM}.+", re.DOTALL)
 
 
 def is_device(name: str) -> bool:
     return bool(_DEVICE.fullmatch(name))
+
+
+def list_cameras() -> list[Listing]:
+    """The industrial cameras that are connected. The search is a broadcast on every network."""
+    require("genicam")
+    found, absent = finding.list_cameras()
+    for why in () if found else absent:
+        log.info("Not searched with %s", why)
+    return found
 
 
 def open_source(
@@ -41,8 +56,6 @@ def open_source(
     if is_device(name) and not (os.path.isfile(name) or os.path.isdir(name)):  # noqa: PTH112, PTH113
         if name.startswith(GENICAM):
             require("genicam")
-            from ncedge.sources.industrial import IndustrialCamera
-
             return IndustrialCamera(settings, stall_s, triggered)
         from ncedge.sources.camera import Camera
 

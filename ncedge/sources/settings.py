@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -10,7 +10,7 @@ from ncedge.formats.products import Length
 from ncedge.formats.storage import Schema
 
 GENICAM = "genicam:"
-PIXEL_FORMAT = re.compile(r"(Mono|Bayer(?P<tile>RG|GR|GB|BG))(8|10|12|16)|(?P<order>RGB|BGR)8(Packed)?")
+PIXEL_FORMAT = re.compile(r"(Mono|Bayer(?P<tile>RG|GR|GB|BG))(8|10|12|16)|(?P<order>RGBa?|BGRa?)8(Packed)?")
 USB = re.compile(r"\d+|/dev/(video|v4l/).+")
 STREAM = re.compile(r"(rtsps?|https?)://.+|.+ ! .+", re.DOTALL)  # from a network, or through GStreamer
 _OF_ANY = {"source", "delay", "certificate"}
@@ -32,6 +32,7 @@ class CameraSettings(Schema):
     exposure: float | None = Field(None, gt=0)  # microseconds
     gain: float | None = None
     pixel_format: str | None = None
+    driver: Literal["pylon", "gentl", "aravis"] | None = None  # otherwise the first that sees the camera
     trigger: str = "software"  # or an input of the camera, such as Line1
     features: dict[str, str] = Field(default_factory=dict)  # other GenICam features, set in this order
 

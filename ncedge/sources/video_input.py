@@ -1,7 +1,12 @@
 """One connection to a network stream, a USB camera or a GStreamer pipeline."""
 
-from collections.abc import Generator
+import threading
+import time
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from pathlib import Path
+from queue import SimpleQueue
+from typing import NamedTuple
 
 import av
 import cv2
@@ -10,8 +15,14 @@ import numpy as np
 from ncedge.errors import NcedgeError
 from ncedge.sources.settings import CameraSettings
 
-# Each frame's pixels, with its time in seconds by the camera's or the driver's clock, if it has one.
-Pictures = Generator[tuple[np.ndarray, float | None], None, None]
+
+class Picture(NamedTuple):
+    pixels: np.ndarray
+    arrived: float
+    stamp: float | None  # seconds by the camera's or the driver's clock, if it has one
+
+
+Pictures = Generator[Picture, None, None]
 
 _V4L2_MANUAL, _V4L2_EXPOSURE_US = 1, 100
 
@@ -29,12 +40,43 @@ def read_stream(url: str, patience_s: float, certificate: Path | None = None) ->
                 raise NcedgeError("it holds no video")
             video = container.streams.video[0]
             video.thread_type = "SLICE"  # threads that take a frame each hold as many frames back
-            for frame in container.decode(video):
-                if frame.is_corrupt:  # the decoder has patched it with an older picture, and later ones build on it
-                    raise NcedgeError("its data is damaged")
-                yield frame.to_ndarray(format="bgr24"), frame.time if stamped else None
+            with closing(_as_they_arrive(container.demux(video))) as packets:
+                for packet, arrived in packets:
+                    for frame in video.decode(packet):
+                        if frame.is_corrupt:  # it is patched with an older picture, and later ones build on it
+                            raise NcedgeError("its data is damaged")
+                        yield Picture(frame.to_ndarray(format="bgr24"), arrived, frame.time if stamped else None)
     except av.FFmpegError as error:
         raise NcedgeError(error.strerror) from None  # the whole message would hold the password
+
+
+def _as_they_arrive(packets: Iterator[av.Packet]) -> Generator[tuple[av.Packet, float], None, None]:
+    """A thread that does nothing else takes them from the network, and notes the time.
+
+    Otherwise a station that is short of time for decoding would take its own pace for the camera's.
+    """
+    waiting: SimpleQueue[tuple[av.Packet, float] | Exception | None] = SimpleQueue()
+    ended = threading.Event()
+
+    def receive() -> None:
+        try:
+            for packet in packets:
+                if ended.is_set():
+                    break
+                waiting.put((packet, time.monotonic()))
+            waiting.put(None)
+        except Exception as error:
+            waiting.put(error)
+
+    (receiver := threading.Thread(target=receive, daemon=True)).start()
+    try:
+        while news := waiting.get():
+            if isinstance(news, Exception):
+                raise news
+            yield news
+    finally:
+        ended.set()
+        receiver.join()  # before its connection is closed
 
 
 def read_device(settings: CameraSettings) -> Pictures:
@@ -49,7 +91,8 @@ def read_device(settings: CameraSettings) -> Pictures:
             if not capture.set(key, value):
                 raise NcedgeError(f"it does not take this {name}")
         while (read := capture.read())[0]:
-            yield read[1], capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if usb else None
+            stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if usb else None
+            yield Picture(read[1], time.monotonic(), stamp)
     finally:
         capture.release()
 

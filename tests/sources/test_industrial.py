@@ -5,13 +5,13 @@ import json
 import sys
 import time
 from contextlib import ExitStack, closing
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 import yaml
 
+from ncedge.sources.genicam.device import follows
 from ncedge.sources.opening import open_source
 from ncedge.sources.settings import CameraSettings
 from tests.peers import EmulatedCamera, camera, eventually, free_port
@@ -68,7 +68,7 @@ def test_each_pixel_format_gives_the_scenes_colour(connect, emulated, tmp_path, 
 
 
 def test_the_camera_gets_its_settings(connect):
-    device = connect(exposure=2500, gain=6, rate=50)[0].device.camera
+    device = connect(exposure=2500, gain=6, rate=50)[0].device.link.camera
     found = device.ExposureTime.Value, device.Gain.Value, device.AcquisitionFrameRate.Value
     assert found == pytest.approx((2500, 6, 50), abs=0.05)
 
@@ -76,7 +76,7 @@ def test_the_camera_gets_its_settings(connect):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"source": "genicam:123"}, "genicam:123: it is not connected"),
+        ({"source": "genicam:123"}, "genicam:123: it is not connected; those that are: genicam:0815-0000, gen"),
         ({"size": "9000x100"}, "it does not take Width 9000: Value = 9000 must be equal or smaller than Max = 4096"),
         ({"features": {"Sharpnes": "1"}}, "it has no feature Sharpnes"),
         ({"features": {"TriggerMode": "Off"}}, "TriggerMode must stay On"),
@@ -95,12 +95,12 @@ def test_each_request_gets_its_own_frame_or_an_error_and_a_lost_camera_returns(
         emulated.show(image)
         asked = time.monotonic()
         assert (frame := take(source, frames)).taken >= asked and np.array_equal(frame.image, cv2.imread(str(image)))
-    source.device.camera.ForceFailedBufferCount.Value = 1
-    source.device.camera.ForceFailedBuffer.Execute()
+    source.device.link.camera.ForceFailedBufferCount.Value = 1
+    source.device.link.camera.ForceFailedBuffer.Execute()
     assert "incomplete" in (frame := take(source, frames)).fault and not frame.outage
     source.device._last_id -= 1  # the emulator cannot lose a frame
     assert "skipped" in take(source, frames).fault
-    source.device.camera.FirePnPCallback.Execute()  # as if it were unplugged
+    source.device.link.camera.FirePnPCallback.Execute()  # as if it were unplugged
     assert next(frames).outage and next(frames).is_sign_of_life
     assert take(source, frames).image is not None
 
@@ -109,53 +109,47 @@ def test_a_hardware_trigger_counts_only_the_one_pulse_that_follows_a_request(con
     source, frames, _ = connect(trigger="Line1", exposure=50_000)
     device, restarts = source.device, []
     monkeypatch.setattr(device, "restart", lambda restart=device.restart: restarts.append(restart()))
-    assert device.camera.TriggerSource.Value == "Line1"
-    device.wait_until_ready(30)
-    device.fire()  # the emulator takes this for a pulse
+    assert device.link.get("TriggerSource") == "Line1"
+    device.link.fire(30)  # the emulator takes this for a pulse
     eventually(lambda: source.dropped == 1)
     source.request(time.monotonic() + 0.05)
     eventually(lambda: restarts)  # it had no frame, so one that is late must not reach the next part
     source.request((asked := time.monotonic()) + 30)
     eventually(lambda: source._looked > asked + 0.3)  # the emulator has no clock, so the frame is dated early
-    device.wait_until_ready(30)
-    device.fire()
+    device.link.fire(30)
     assert (frame := next(frames)).taken >= asked and frame.image is not None
 
 
 def test_a_pulse_before_the_request_does_not_answer_although_its_frame_comes_after(connect):
     source = connect(trigger="Line1", exposure=400_000)[0]
-    source.device.wait_until_ready(30)
-    source.device.fire()
+    source.device.link.fire(30)
     source.request(time.monotonic() + 30)
     eventually(lambda: source.dropped == 1)
     assert len(source._requests) == 1
 
 
-@pytest.mark.parametrize(
-    ("latch", "features"),
-    [
-        ("TimestampLatch", {"TimestampLatchValue": 7_250_000_000}),
-        ("GevTimestampControlLatch", {"GevTimestampValue": 7_031_250_000, "GevTimestampTickFrequency": 125_000_000}),
-    ],
-)
-def test_a_frame_is_dated_by_the_cameras_clock(connect, monkeypatch, latch, features):
-    """The emulator has no clock, so this one is simulated. By it, the exposure began a quarter of a second ago."""
-    device, shown = connect(trigger="Line1")[0].device, {}
-    command = SimpleNamespace(Execute=lambda: shown.update(features))
-    monkeypatch.setattr(device, "_node", {latch: command}.get)
-    monkeypatch.setattr(device, "_read", shown.get)
-    device._stamp, before = 7_000_000_000, time.monotonic()
-    assert before <= device.exposed(absent=0) + 0.25 <= time.monotonic()
+def test_requests_that_come_together_get_a_frame_each_unless_their_time_is_up(connect):
+    source, frames, _ = connect(delay=0.2)
+    source.request(time.monotonic() - 1)
+    asked = [(time.monotonic(), source.request(time.monotonic() + 30))[0] for _ in range(3)]
+    eventually(lambda: not source._requests and len(source._waiting) == 3)  # while the station is busy
+    for number, moment in enumerate(asked):
+        frame = next(frames)
+        assert frame.source.endswith(f"#{number}") and moment <= frame.taken <= frame.exposed_by <= frame.arrived - 0.2
+    assert not source.dropped and not source._waiting
+
+
+def test_a_camera_that_has_lost_its_trigger_mode_is_set_up_again(connect):
+    source, frames, _ = connect()
+    source.device._as_set["TriggerMode"] = "as it was before a restart"
+    assert "it has lost its settings" in next(frames).fault and next(frames).is_sign_of_life
 
 
 @pytest.mark.parametrize(
     ("ids", "whole"),
-    [((0, 0), True), ((0, 1), True), ((65535, 1), True), ((2**64 - 1, 9), True), ((5, 0), False), ((0, 2), False)],
+    [((0, 0), True), ((0, 1), True), ((65535, 1), True), ((9, None), True), ((5, 0), False), ((0, 2), False)],
 )
 def test_a_frame_id_of_zero_is_the_first_or_means_none(ids, whole):
-    pytest.importorskip("pypylon")
-    from ncedge.sources.genicam_device import follows
-
     assert follows(*ids) == whole
 
 

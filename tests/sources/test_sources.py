@@ -14,6 +14,7 @@ import pytest
 from ncedge import NcedgeError
 from ncedge.datasets.folders import images_in
 from ncedge.imaging.decoding import write_image
+from ncedge.sources import video_input
 from ncedge.sources.base import UNKNOWN
 from ncedge.sources.camera import Camera
 from ncedge.sources.delay import delay_of
@@ -21,7 +22,6 @@ from ncedge.sources.files import Files
 from ncedge.sources.opening import open_source
 from ncedge.sources.pace import DriverClock, Pace
 from ncedge.sources.settings import CameraSettings
-from ncedge.sources.video_input import read_stream
 from tests.drawn import draw_part
 from tests.peers import camera, eventually, free_port
 
@@ -111,6 +111,20 @@ def test_a_slow_reader_gets_the_newest_frame_and_a_count_of_the_rest(good_image)
     assert numbers[1] - numbers[0] > 1
 
 
+def test_a_slow_reader_still_gets_the_first_frame_after_each_trigger(good_image):
+    settings = CameraSettings(source=f"http://127.0.0.1:{(port := free_port())}/", delay=0.01)
+    with camera(port, [good_image]), closing(iter(source := Camera(settings, 30, triggered=True))) as frames:
+        next(frames)
+        moments = [time.monotonic()]
+        for _ in range(2):
+            source.request(moments[-1] + 30)
+            eventually(lambda: not source._requests)
+            moments.append(time.monotonic())
+        dropped = source.dropped
+        eventually(lambda: source.dropped > dropped + 1)
+        assert np.searchsorted(moments, [next(frames).taken for _ in range(2)]).tolist() == [1, 2]
+
+
 def test_a_frozen_camera_gives_its_picture_once(good_image):
     with camera(port := free_port(), [good_image], noise=0), closing(iter(Camera(at(port), 1))) as frames:
         eventually(lambda: next(frames).image is not None)
@@ -130,16 +144,23 @@ def test_a_stream_that_changes_size_is_a_fault_and_is_not_rescaled(good_image, t
         eventually(lambda: "its size is 256×192, and should be 512×384" in str(next(frames).fault))
 
 
-def test_the_decoder_holds_no_frame_back(good_image, bad_image, tmp_path):
+def test_the_decoder_holds_no_frame_back(good_image, bad_image, tmp_path, monkeypatch):
     """Threads that each take a frame would give the first only once they had all been fed."""
     with av.open(tmp_path / "line.mkv", "w") as container:
         video = container.add_stream("libx264", 25, width=512, height=384, options={"tune": "zerolatency"})
         for path in [good_image, bad_image] * 5:
             container.mux(video.encode(av.VideoFrame.from_ndarray(cv2.imread(str(path)), "bgr24")))
-    with closing(read_stream(str(tmp_path / "line.mkv"), 5)) as pictures:
-        pixels, _ = next(pictures)
-        packets_left = sum(packet.size > 0 for packet in pictures.gi_frame.f_locals["container"].demux())
-    assert packets_left == 9 and np.array_equal(pixels, cv2.VideoCapture(str(tmp_path / "line.mkv")).read()[1])
+    monkeypatch.setattr(video_input, "_as_they_arrive", lambda packets: ((p, n) for n, p in enumerate(packets)))
+    with closing(video_input.read_stream(str(tmp_path / "line.mkv"), 5)) as pictures:
+        pixels, packet_number, _ = next(pictures)
+    assert packet_number == 0 and np.array_equal(pixels, cv2.VideoCapture(str(tmp_path / "line.mkv")).read()[1])
+
+
+def test_a_station_that_decodes_too_slowly_from_its_start_learns_the_cameras_rate(good_image, monkeypatch):
+    monkeypatch.setattr(Camera, "_flaw", lambda *_: time.sleep(0.2))  # a third of the camera's rate
+    with camera(port := free_port(), [good_image], rate=15), closing(iter(source := Camera(at(port), 60))) as frames:
+        eventually(lambda: next(frames) and source._pace._usual, 60)
+        assert source._pace._usual < 0.15 and (frame := next(frames)).arrived - frame.exposed_by > 1  # and its age
 
 
 @pytest.mark.parametrize("stamped", [False, True])
