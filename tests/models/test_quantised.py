@@ -1,5 +1,6 @@
 """Quantised layers, against whole-number arithmetic in NumPy and against the float layers that they replace."""
 
+import platform
 import re
 
 import numpy as np
@@ -11,7 +12,10 @@ from torch import nn
 
 from ncedge.models import quantised
 from ncedge.models.quantised import QuantisedConv, QuantisedLinear
+from ncedge.models.tensors import dots
 from tests.tensors import randn, seeds
+
+kernels_are_exact = quantised._kernels_are_exact
 
 
 @pytest.fixture(scope="module", params=["kernels", "floats"], autouse=True)
@@ -64,6 +68,16 @@ def test_a_convolution_multiplies_whole_numbers(lowest, seed):
 def test_two_products_fit_in_16_bits(seed):
     for integer in (linear(seed)[1], QuantisedConv(nn.Conv2d(8, 16, 3), torch.tensor(1.0))):
         assert 63 <= integer.weight.abs().max() <= (2**15 - 1) // (2 * 255)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="PyTorch has these operators only on x86")
+def test_this_pytorch_has_the_operators_that_are_not_public():
+    """Without them training gives the same results, so nothing else would show that it has become slow."""
+    assert kernels_are_exact()
+    points, rows = randn(0, 1, 9, 16), randn(1, 1, 5, 16)
+    with torch.profiler.profile() as profile:
+        assert dots(points, rows) == pytest.approx(points.numpy() @ rows[0].numpy().T, abs=1e-5)
+    assert "mkldnn::_linear_pointwise" in {event.name for event in profile.events()}
 
 
 def test_no_product_runs_on_a_reference_kernel(capfd):
