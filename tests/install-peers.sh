@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Installs the programs that the station's tests talk to, where they are missing. Without one, its tests are skipped.
-# Four come from apt, which may ask for your password. mediamtx comes from conda-forge, into the folder $1.
+# Most come from apt, which may ask for your password. mediamtx comes from conda-forge, into the folder $1.
 set -u
 export PATH="$PATH:/usr/sbin:$1/bin"
 
 missing() { for name; do type "$name" >/dev/null 2>&1 || echo "$name"; done; }
 
-packages=$(missing mosquitto mbpoll chromium ffmpeg)
+from_apt="mosquitto mbpoll chromium ffmpeg arv-fake-gv-camera-0.8 ip"
+packages=$(missing $from_apt | sed 's/^arv-.*/aravis-tools/; s/^ip$/iproute2/')
 if [ -n "$packages" ] && [ -z "$(missing apt-get)" ]; then
   sudo=$([ "$(id -u)" = 0 ] || echo sudo)
   echo "Installing the tests' peers:" $packages
@@ -19,7 +20,7 @@ for conda in micromamba mamba conda; do
   fi
 done
 
-left=$(missing mosquitto mbpoll chromium ffmpeg mediamtx)
+left=$(missing $from_apt mediamtx)
 [ -z "$left" ] && exit
 echo "Not installed, so their tests are skipped:" $left "(this takes apt, and micromamba or conda for mediamtx)" >&2
 exit 1
