@@ -20,8 +20,10 @@ _ROLES: dict[Quality, str] = {"good": "masters-good", "bad": "masters-bad"}
 
 
 class Misjudged(NcedgeError):
-    def __init__(self, findings: Mapping[Path, str]) -> None:
-        super().__init__(f"the bundle misjudges its master parts: {name_some(list(findings.values()))}")
+    def __init__(self, folder: Path, findings: Mapping[Path, str]) -> None:
+        super().__init__(
+            f"the bundle {folder.resolve().name} misjudges its master parts: {name_some(list(findings.values()))}"
+        )
         self.paths = list(findings)
 
 
@@ -39,7 +41,7 @@ def check_masters(pipeline: Pipeline, masters: Masters) -> None:
             if result.verdict not in RIGHT_VERDICTS[quality]:
                 findings[path] = f"the {quality} part {path.name} gets the verdict {result.verdict} ({result.reason})"
     if findings:
-        raise Misjudged(findings)
+        raise Misjudged(pipeline.bundle.folder, findings)
 
 
 def write_masters(draft: Draft, masters: Masters) -> None:

@@ -8,10 +8,9 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from ncedge.cli.options import BackendName, MinRegion, Precision, Review, Stall
-from ncedge.cli.output import print_json
 from ncedge.errors import UsageError, require
 
-_DATA = Path("ncedge-station")
+DATA = Path("ncedge-station")
 
 
 def serve(
@@ -31,7 +30,7 @@ def serve(
     source: Annotated[list[str] | None, Option(help="A camera, stream, video or folder to watch.")] = None,
     delay: Annotated[float, Option(min=0, metavar="S", help="The source's delay, from `ncedge delay`.")] = 0,
     stall: Stall = 3.0,
-    data: Annotated[Path, Option(metavar="DIR", help="Where the record and rejects go.")] = _DATA,
+    data: Annotated[Path, Option(metavar="DIR", help="Where the record and rejects go.")] = DATA,
     quota: Annotated[float, Option(min=0, metavar="MB", help="Disk space for rejected images.")] = 1000,
     max_upload: Annotated[float, Option(min=0, metavar="MB")] = 64,
     queue: Annotated[int, Option(min=1, help="Requests at once; more are refused.")] = 16,
@@ -75,32 +74,4 @@ def serve(
     asyncio.run(server.serve(chosen))
 
 
-def record(
-    data: Annotated[Path, Argument(metavar="[DIR]", help="The station's --data folder.")] = _DATA,
-    serial: Annotated[str | None, Option(help="Only this serial number.")] = None,
-    serial_contains: Annotated[
-        str | None, Option(metavar="TEXT", help="Only serial numbers with this in them.")
-    ] = None,
-    since: Annotated[str | None, Option(metavar="TIME", help="Such as 2026-03-01 or 2026-03-01T06:00.")] = None,
-    until: Annotated[str | None, Option(metavar="TIME", help="Only what came before this.")] = None,
-    product: Annotated[str | None, Option(help="Only this bundle or product.")] = None,
-    verdict: Annotated[list[str] | None, Option(help="Only this verdict. May be repeated.")] = None,
-    json: Annotated[bool, Option("--json", help="Print a line of JSON for each part, with every view.")] = False,
-) -> None:
-    """Print a station's record of verdicts as CSV, or search it."""
-    from ncedge.formats.record import RecordedPart
-    from ncedge.formats.record_search import Search, blocks, csv_blocks
-    from ncedge.formats.validation import as_option, checked
-
-    asked = {"serial": serial, "since": since, "until": until, "product": product, "verdict": verdict or []}
-    search = checked(Search, asked | {"serial_contains": serial_contains}, place=as_option)
-    if json:
-        for rows in blocks(data, search):
-            for row in rows:
-                print_json(RecordedPart.from_row(row).to_dict())
-        return
-    for block in csv_blocks(data, search):
-        sys.stdout.buffer.write(block.encode())
-
-
-COMMANDS = (serve, record)
+COMMANDS = (serve,)

@@ -4,7 +4,7 @@ import json
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
@@ -17,7 +17,7 @@ from ncedge.formats.record_schema import FORMAT, migrate, view_as_current
 DATABASE = "record.sqlite"
 ONLY_VIEW = "camera"  # the name of the view where no station file gives one
 
-Kind = Literal["part", "fault"]
+Kind = Literal["part", "fault", "master"]
 Mark = Literal["good", "defect"]
 
 _FULL_BYTES = 1 << 16  # free
@@ -54,9 +54,10 @@ class RecordedPart:
     bundle: str  # the name under which its product is selected
     serial: str | None = None
     trigger: int | None = None
-    kind: Kind = "part"  # a `fault` is news of the station, and no part
+    kind: Kind = "part"  # a `fault` is news of the station, and a `master` is a part that tested it
     mark: Mark | None = None  # an operator's opinion, which never changes the verdict
     marked: str | None = None  # when
+    pointed: dict[str, Any] | None = None  # the `view`, the `defect` and the `places` that came with the mark
     result: dict[str, Any]  # of the worst view, unless a fault overruled it
     views: tuple[RecordedView, ...]
 
@@ -71,7 +72,8 @@ class RecordedPart:
 
     def to_dict(self) -> dict[str, Any]:
         about = {name: value for name, value in vars(self).items() if name not in ("result", "views")}
-        return about | self.result | {"views": [vars(view) for view in self.views]}
+        lacking: dict[str, Any] = {"defect": None, "pieces": []}  # in the results of earlier releases
+        return about | lacking | self.result | {"views": [vars(view) for view in self.views]}
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "RecordedPart":
@@ -81,6 +83,7 @@ class RecordedPart:
         about = {
             name: row[name] for name in ("number", "time", "bundle", "serial", "trigger", "kind", "mark", "marked")
         }
+        about["pointed"] = json.loads(row["pointed"] or "null")
         return cls(**about, result=result, views=tuple(RecordedView(**{"result": result} | view) for view in views))
 
     def to_row(self) -> dict[str, Any]:
@@ -91,6 +94,7 @@ class RecordedPart:
             **{name: getattr(self.worst, name) for name in ("checksum", "model", "limit")},
             **{name: self.result[name] for name in ("product", "verdict", "score", "reason")},
             "source": self.result["source"] or "",
+            "defect": self.result.get("defect"),
             "result": json.dumps(self.result),
             "views": json.dumps(views),
         }
@@ -190,23 +194,44 @@ class Record:
         return replace(part, number=number)
 
     def _insert(self, row: dict[str, Any], ticket: int | None) -> int:
-        names = ", ".join(f'"{name}"' for name in row)
         with self._lock, naming(self._path):
             number = self.last_number + 1
             with self._database:
                 self._database.execute("BEGIN IMMEDIATE")
                 self._database.execute("DELETE FROM open_parts WHERE ticket = ?", (ticket,))
-                self._database.execute(
-                    f"INSERT INTO verdicts (number, {names}) VALUES (?{', ?' * len(row)})", (number, *row.values())
-                )
+                self._append("verdicts", {"number": number, **row})
             self.last_number = number
         return number
 
-    def mark(self, number: int, mark: Mark | None) -> bool:
-        """Store an operator's opinion of a part, or with None withdraw it. False if there is no such part."""
+    def mark(
+        self,
+        number: int,
+        mark: Mark | None,
+        pointed: dict[str, Any] | None = None,
+        audited: Mapping[str, Any] | None = None,
+    ) -> bool:
+        """Store an operator's opinion of a part, or with None withdraw it. False if there is no such part.
+
+        `audited` is its row of the audit trail. Both are stored, or neither.
+        """
         self.check()
-        query = "UPDATE verdicts SET mark = ?, marked = ? WHERE number = ? AND kind = 'part'"
-        return self._change(query, mark, mark and timestamp(), number) > 0
+        query = "UPDATE verdicts SET mark = ?, marked = ?, pointed = ? WHERE number = ? AND kind = 'part'"
+        values = mark, mark and timestamp(), json.dumps(pointed) if pointed else None, number
+        with self._lock, naming(self._path), self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            found = self._database.execute(query, values).rowcount > 0
+            if found and audited:
+                self._append("audit", audited)
+        return found
+
+    def audit(self, row: Mapping[str, Any]) -> None:
+        """Commit a row of the audit trail."""
+        with self._lock, naming(self._path):
+            self._append("audit", row)
+
+    def _append(self, table: str, row: Mapping[str, Any]) -> None:
+        names, places = ", ".join(f'"{name}"' for name in row), ", ".join("?" * len(row))
+        self._database.execute(f"INSERT INTO {table} ({names}) VALUES ({places})", tuple(row.values()))
 
     def note_ages(self, ages: Sequence[Age]) -> None:
         with self._lock, naming(self._path), self._database:
@@ -234,6 +259,8 @@ class Record:
         if not (up_to and self._change(f"DELETE FROM verdicts WHERE number IN ({oldest})", up_to)):
             return False
         self._change("DELETE FROM summaries WHERE block < (SELECT min(number) FROM verdicts)")
+        # A mixed line may change its product with every part, so those changes last only as long as their parts.
+        self._change("DELETE FROM audit WHERE role = 'line' AND part < (SELECT min(number) FROM verdicts)")
         return True
 
     def _used_bytes(self) -> int:

@@ -2,23 +2,30 @@
 
 import sqlite3
 
-FORMAT = 3
+FORMAT = 4
 
 _BLOCK = 256  # numbers
 _VERDICTS = """CREATE TABLE IF NOT EXISTS verdicts (
     number INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT, bundle TEXT, checksum TEXT, source TEXT,
     product TEXT, verdict TEXT, score REAL, reason TEXT, result TEXT
 )"""
-_ADDED_IN_2 = {  # each column's type, and its value in older rows
-    "serial": ("TEXT", "NULL"),
-    "model": ("TEXT", "NULL"),
-    "limit": ("REAL", "NULL"),
-    "trigger": ("INTEGER", "NULL"),
-    "kind": ("TEXT", "'part'"),
-    "mark": ("TEXT", "NULL"),
-    "marked": ("TEXT", "NULL"),
-    "views": ("TEXT", "NULL"),
+_ADDED = {  # by format: each new column's type, and its value in older rows
+    2: {
+        "serial": ("TEXT", "NULL"),
+        "model": ("TEXT", "NULL"),
+        "limit": ("REAL", "NULL"),
+        "trigger": ("INTEGER", "NULL"),
+        "kind": ("TEXT", "'part'"),
+        "mark": ("TEXT", "NULL"),
+        "marked": ("TEXT", "NULL"),
+        "views": ("TEXT", "NULL"),
+    },
+    4: {"defect": ("TEXT COLLATE NOCASE", "NULL"), "pointed": ("TEXT", "NULL")},
 }
+_AUDIT = """audit (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT, action TEXT, who TEXT, role TEXT, address TEXT,
+    product TEXT, part INTEGER, details TEXT
+)"""
 # What each full block of numbers holds, so that a search reads only the blocks that can match.
 _SUMMARY = "block, first, last, bundle, product, verdict, kind, earliest, latest"
 _SUMMARISE = f"""INSERT INTO summaries
@@ -29,10 +36,16 @@ _SUMMARISE = f"""INSERT INTO summaries
     WHERE number > (SELECT coalesce(max(block), 0) FROM summaries)
         AND number <= (SELECT max(number) FROM verdicts) / {_BLOCK} * {_BLOCK}
     GROUP BY block, bundle, product, verdict, kind"""
+
+
+def _columns(version: int) -> list[str]:
+    return [f'ALTER TABLE verdicts ADD "{name}" {kind} DEFAULT {old}' for name, (kind, old) in _ADDED[version].items()]
+
+
 _STEPS = {
     2: [
         _VERDICTS,
-        *(f'ALTER TABLE verdicts ADD "{name}" {kind} DEFAULT {old}' for name, (kind, old) in _ADDED_IN_2.items()),
+        *_columns(2),
         *(f"CREATE INDEX by_{column} ON verdicts ({column})" for column in ("serial", "time")),
     ],
     3: [
@@ -44,6 +57,12 @@ _STEPS = {
         f"CREATE TRIGGER summarise AFTER INSERT ON verdicts WHEN new.number % {_BLOCK} = 0 BEGIN {_SUMMARISE}; END",
         "CREATE TABLE open_parts (ticket INTEGER PRIMARY KEY, cells TEXT)",
         "CREATE TABLE ages (seconds INTEGER PRIMARY KEY, number INTEGER, time TEXT)",
+    ],
+    4: [
+        *_columns(4),
+        "CREATE INDEX by_defect ON verdicts (defect) WHERE defect IS NOT NULL",
+        f"CREATE TABLE {_AUDIT}",
+        "CREATE INDEX by_action ON audit (action, product)",
     ],
 }
 
@@ -57,8 +76,10 @@ def migrate(database: sqlite3.Connection, found: int) -> None:
 
 def view_as_current(database: sqlite3.Connection, found: int) -> None:
     """Let this connection read a file of the format `found` as today's, without changing the file."""
-    if found < 2:
-        added = ", ".join(f'{value} AS "{name}"' for name, (_, value) in _ADDED_IN_2.items())
+    lacking = [column for version, columns in _ADDED.items() if version > found for column in columns.items()]
+    if added := ", ".join(f'{value} AS "{name}"' for name, (_, value) in lacking):
         database.execute(f"CREATE TEMP VIEW verdicts AS SELECT *, {added} FROM main.verdicts")
+    if found < 4:
+        database.execute(f"CREATE TEMP TABLE {_AUDIT}")
     if found < 3:
         database.execute(f"CREATE TEMP TABLE summaries ({_SUMMARY}, serials)")

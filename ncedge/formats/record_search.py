@@ -18,8 +18,9 @@ from ncedge.formats.storage import Schema
 
 COLUMNS = (
     *("number", "time", "bundle", "checksum", "source", "product", "verdict", "score", "reason"),
-    *("serial", "model", "limit", "trigger", "kind", "mark", "views"),
+    *("serial", "model", "limit", "trigger", "kind", "mark"),
 )
+_IN_WORDS = ("views", "defect", "pieces", "marked_defect")  # the CSV's further columns
 _READ = 1000  # rows at a time
 
 
@@ -49,6 +50,7 @@ class Search(Schema):
     verdict: list[Literal["pass", "review", "reject", "error"]] = Field(default_factory=list)  # any of these
     kind: Kind | None = None
     mark: Mark | None = None
+    defect: str | None = Field(None, max_length=200)  # the name that the model gave
     after: Number | None = None  # numbers above this
     before: Number | None = None
 
@@ -65,6 +67,7 @@ class Search(Schema):
             "verdict": (f"+{verdict}", verdict),
             "kind": ("kind = :kind", "kind = :kind"),
             "mark": ("mark = :mark", "TRUE"),
+            "defect": ("defect = :defect", "TRUE"),
             "after": ("TRUE", "block > :after"),
             "before": ("TRUE", "first < :before"),
         }
@@ -80,7 +83,8 @@ def _spans(database: sqlite3.Connection, search: Search) -> Iterator[tuple[int, 
     ends = "SELECT (SELECT coalesce(max(block), 0) FROM summaries), coalesce(max(number), 0) FROM verdicts"
     summarised, newest = database.execute(ends).fetchone()
     lowest, highest = (search.after or 0) + 1, newest if search.before is None else min(newest, search.before - 1)
-    if search.serial is not None or search.mark or highest - lowest < _READ:  # an index leads, or there are few
+    indexed = any(value is not None for value in (search.serial, search.mark, search.defect))
+    if indexed or highest - lowest < _READ:
         yield from [(lowest, highest)] if lowest <= highest else []
         return
     yield max(lowest, summarised + 1), highest
@@ -126,11 +130,31 @@ def csv_blocks(folder: Path, search: Search) -> Iterator[str]:
 
 
 def _csv_blocks(folder: Path, search: Search) -> Iterator[str]:
-    yield f"\ufeff{','.join(COLUMNS)}\r\n"  # without the mark, Excel misreads accents
+    yield csv_header((*COLUMNS, *_IN_WORDS))
     for rows in blocks(folder, search):
-        cells = ([*(row[name] for name in COLUMNS[:-1]), _views_in_words(row)] for row in rows)
-        csv.writer(text := io.StringIO()).writerows(map(_as_text, each) for each in cells)
-        yield text.getvalue()
+        yield csv_rows([*(row[name] for name in COLUMNS), *_in_words(row)] for row in rows)
+
+
+def csv_header(names: Iterable[str]) -> str:
+    return f"\ufeff{','.join(names)}\r\n"  # without the mark, Excel misreads accents
+
+
+def csv_rows(rows: Iterable[Iterable[object]]) -> str:
+    csv.writer(text := io.StringIO()).writerows(map(_as_text, row) for row in rows)
+    return text.getvalue()
+
+
+def _in_words(row: Any) -> tuple[str | None, ...]:
+    marked_defect = json.loads(row["pointed"] or "{}").get("defect")
+    return _views_in_words(row), row["defect"], _pieces_in_words(json.loads(row["result"])), marked_defect
+
+
+def _pieces_in_words(result: dict[str, Any]) -> str:
+    """Such as `11 of 12 pass; piece 3 reject`, where pieces are counted from 1."""
+    if not (pieces := result.get("pieces")):
+        return ""
+    bad = [f"piece {place} {piece['verdict']}" for place, piece in enumerate(pieces, 1) if piece["verdict"] != "pass"]
+    return "; ".join([f"{len(pieces) - len(bad)} of {len(pieces)} pass", *bad])
 
 
 def _views_in_words(row: Any) -> str:

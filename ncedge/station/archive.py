@@ -16,7 +16,7 @@ from ncedge.formats.storage import lock, write_whole
 from ncedge.imaging.decoding import suffix_of
 from ncedge.station.entries import Entry, overruled
 from ncedge.station.faults import Faults
-from ncedge.station.pictures import OVERLAY, Pictures
+from ncedge.station.pictures import OVERLAY, PASSES, REJECTS, Pictures
 from ncedge.station.retention import DAY_S, Ages
 from ncedge.station.settings import Settings
 
@@ -37,9 +37,9 @@ class Archive:
             self._folder_lock.acquire(timeout=0)
         except Timeout:
             raise NcedgeError(f"another station is using {self.folder}; choose another with --data") from None
-        self._rejects = Pictures(self.folder / "rejects", 1e6 * settings.quota)
+        self._rejects = Pictures(self.folder / REJECTS, 1e6 * settings.quota)
         pass_quota = _PASS_QUOTA if settings.pass_quota is None else settings.pass_quota
-        self._passes = Pictures(self.folder / "passes", 1e6 * pass_quota)
+        self._passes = Pictures(self.folder / PASSES, 1e6 * pass_quota)
         # Kept apart from the record, so that numbers are not given twice if that is lost.
         self._number_file = self.folder / "last-number.txt"
         noted = self._number_file.read_bytes().strip() if self._number_file.is_file() else b""

@@ -54,6 +54,11 @@ def conclude(part: Part[Shot], manifests: Mapping[str, BundleManifest], fault: s
     return overruled(concluded, fault) if fault and concluded.verdict != "error" else concluded
 
 
+def shows_no_part(result: dict[str, Any]) -> bool:
+    """Whether a reject is of an empty frame."""
+    return result["product"] is None and result["reason"].startswith("no part")
+
+
 def overruled(part: RecordedPart, reason: str) -> RecordedPart:
     return replace(part, result=error_result(reason, part.result["source"]))
 

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 from ncedge.runtime.result import Verdict
 
 # The faults that leave a station unable to judge.
-STOPPING = ("camera", "backend", "record", "product", "station")
+STOPPING = ("camera", "backend", "record", "product", "station", "master")
 
 Outcome = TypeVar("Outcome")
 

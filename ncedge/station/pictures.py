@@ -7,6 +7,7 @@ from pathlib import Path
 from ncedge.formats.record import ONLY_VIEW
 from ncedge.formats.storage import write_whole
 
+REJECTS, PASSES = "rejects", "passes"  # in the data folder
 OVERLAY = ".overlay.jpg"
 _ORIGINALS = (".png", ".jpg", ".bmp", ".tiff", ".webp", ".ppm")
 

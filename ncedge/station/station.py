@@ -13,8 +13,10 @@ from ncedge.runtime.backends.choice import gpu_is_installed
 from ncedge.runtime.pipeline import Pipeline
 from ncedge.sources.base import Frame, Source
 from ncedge.station.archive import Archive
+from ncedge.station.audit import Audit
 from ncedge.station.entries import Entry, Shot, conclude, error_result
 from ncedge.station.faults import Faults, tell
+from ncedge.station.master_check import MasterCheck
 from ncedge.station.parts import Answer, Evidence, Handshake, Line, Part
 from ncedge.station.products import Products
 from ncedge.station.settings import Settings
@@ -39,6 +41,9 @@ class Station:
         self.settings, self.faults = settings, Faults()
         self.products = Products(settings, self.faults, open_bundle or open_as_set)
         self.archive = Archive(settings, self.faults)
+        self.products.shelve()  # now that the data folder is this station's
+        self.audit = Audit(self.archive, self.products)
+        self.masters = MasterCheck(self.products, self.audit, self.faults)
         self.sources: dict[str, Source] = {}  # by view; the other views' images are uploaded
         self.listeners: list[Callable[[Entry], None]] = []
         self.latest: Entry | None = None
@@ -151,7 +156,8 @@ class Station:
         shots = {view: shot for view, shot in part.places.items() if shot and shot.inspection.result.verdict != "error"}
         ticket = self._tickets.pop(part, None)
         with self._recording:
-            entry = self._enter(conclude(part, self.products.manifests(part.product), fault), shots, ticket, arrived)
+            concluded = conclude(part, self.products.manifests(part.product), fault)
+            entry = self._enter(self.masters.checked(concluded, part.opened), shots, ticket, arrived)
             result = entry.part.result
             with self._lock:
                 self._line.answer(part, Answer(result["verdict"], entry.part.number, result["score"], entry.finished))

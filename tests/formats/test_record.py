@@ -115,7 +115,7 @@ def test_format_1_is_read_as_it_is_and_migrates_whole(ncedge, tmp_path):
     version, stored = cells(folder)
     assert (version, Counter(each.verdict for each in parts)) == (1, {"pass": 2, "reject": 3, "error": 1})
     with closing(Record(folder)) as writer:
-        assert cells(folder) == (3, stored)
+        assert cells(folder) == (4, stored)
         assert (ncedge("record", folder)[1], find_parts(folder, Search(), 9)) == (printed, parts)
         assert writer.add(part()).number == 7
 

@@ -9,8 +9,10 @@ from ncedge import NcedgeError
 from ncedge.formats.record_search import find_part
 from ncedge.imaging.decoding import read_image
 from ncedge.sources.base import Frame
-from ncedge.station.marks import CannotMark, Marks
+from ncedge.station.marks import CannotMark, Marks, Opinion
 from ncedge.station.parts import Evidence
+
+GOOD, DEFECT = Opinion(mark="good"), Opinion(mark="defect")
 
 
 @pytest.fixture
@@ -24,24 +26,24 @@ def judged(station, image):
 
 def test_a_mark_that_cannot_be_recorded_files_nothing(station, bad_image, monkeypatch):
     part, marks = judged(station, bad_image), Marks(station.archive)
-    (defect,) = marks.set(part, "defect")
+    (defect,) = marks.set(part, DEFECT)
 
     def full(*_):
         raise NcedgeError("the disk is full")
 
     monkeypatch.setattr(station.archive.record, "mark", full)
-    for mark in ("good", "defect", None):
+    for mark in (GOOD, DEFECT, Opinion(mark="defect", places=[(1, 2)]), None):
         with pytest.raises(NcedgeError, match="full"):
             marks.set(part, mark)
-    assert defect.exists() and not list(station.archive.folder.glob("false-rejects/*/*"))
+    assert list(station.archive.folder.glob("[fd]*/*/*")) == [defect]
 
 
 def test_a_mark_can_be_changed_after_the_quota_took_the_picture(station, bad_image):
     part, marks = judged(station, bad_image), Marks(station.archive)
-    (good,) = marks.set(part, "good")
+    (good,) = marks.set(part, GOOD)
     station.archive.picture(part, overlay=False).unlink()
-    assert marks.set(part, "good") == [good]
-    (defect,) = marks.set(part, "defect")
+    assert marks.set(part, GOOD) == [good]
+    (defect,) = marks.set(part, DEFECT)
     assert defect.read_bytes() == bad_image.read_bytes() and not good.exists()
     assert find_part(station.archive.folder, part.number).mark == "defect"
 
@@ -49,9 +51,9 @@ def test_a_mark_can_be_changed_after_the_quota_took_the_picture(station, bad_ima
 def test_an_escape_is_recorded_even_when_its_picture_has_gone(station, good_image):
     part, marks = judged(station, good_image), Marks(station.archive)
     with pytest.raises(CannotMark, match="only be marked as a defect"):
-        marks.set(part, "good")
+        marks.set(part, GOOD)
     station.archive.picture(part, overlay=False).unlink()
-    assert marks.set(part, "defect") == [] and find_part(station.archive.folder, part.number).mark == "defect"
+    assert marks.set(part, DEFECT) == [] and find_part(station.archive.folder, part.number).mark == "defect"
 
 
 @pytest.mark.parametrize(("pass_quota", "kept"), [(None, False), (10, True)])

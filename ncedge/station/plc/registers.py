@@ -6,7 +6,7 @@ from ncedge.station.station import Station
 
 REGISTERS = ("trigger", "busy", "answered", "verdict", "number", "score", "heartbeat", "fault", "warning", "product")
 VERDICTS = {None: 0, "pass": 1, "reject": 2, "review": 3, "error": 4}
-_FAULTS = ("camera", "record", "input", "timeout", "backend", "product", "station")  # bits, from the lowest
+_FAULTS = ("camera", "record", "input", "timeout", "backend", "product", "station", "master")  # bits, from the lowest
 _WARNINGS = ("broker", "archive", "drift")
 
 

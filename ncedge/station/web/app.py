@@ -1,19 +1,17 @@
-"""The HTTP application, and who may use it. docs/station.md describes the routes."""
+"""The HTTP application. docs/station.md describes the routes."""
 
-import secrets
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.responses import FileResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from ncedge import __version__
 from ncedge.errors import NcedgeError
-from ncedge.station.settings import is_loopback
 from ncedge.station.station import Station
-from ncedge.station.web import inspecting, marking, operating, screen, tracing
+from ncedge.station.web import inspecting, marking, operating, screen, sending, tracing
+from ncedge.station.web.access import Access
 from ncedge.station.web.banner import Banner
 
 _PAGE = Path(__file__).with_name("page")
@@ -21,25 +19,17 @@ _POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; img-src blob
 
 
 def create_app(station: Station) -> FastAPI:
-    async def admit(request: Request) -> None:
-        if token := station.settings.token:
-            given = request.headers.get("authorization", "").encode("latin-1")
-            if not secrets.compare_digest(given, f"Bearer {token}".encode()):
-                raise HTTPException(
-                    401, "send the header `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"}
-                )
-            return
-        # With no token, a web page that the operator happens to open must not reach the station.
-        origin = request.headers.get("origin")
-        if not is_loopback(request.url.hostname) or (origin and urlsplit(origin).netloc != request.url.netloc):
-            raise HTTPException(403, "without a token, only this machine's own programs and page are served")
-
     app = FastAPI(title="ncedge station", version=__version__, docs_url=None, redoc_url=None)
-    banner = Banner(station)
-    for module in (inspecting, operating):
-        app.include_router(module.routes(station), dependencies=[Depends(banner.watch), Depends(admit)])
-    for router in (tracing.routes(station), marking.routes(station), screen.routes(station, banner)):
-        app.include_router(router, dependencies=[Depends(admit)])
+    banner, access = Banner(station), Access(station.settings)
+    for router in (inspecting.routes(station), operating.routes(station, access)):
+        app.include_router(router, dependencies=[Depends(banner.watch), Depends(access.admit)])
+    for router in (
+        tracing.routes(station),
+        marking.routes(station, access),
+        sending.routes(station, access),
+        screen.routes(station, banner),
+    ):
+        app.include_router(router, dependencies=[Depends(access.admit)])
 
     @app.exception_handler(NcedgeError)
     def unreadable_record(_: Request, error: NcedgeError) -> Response:

@@ -24,7 +24,7 @@ class Banner:
         station.faults.listeners.append(self._note_fault)
 
     def _note_entry(self, entry: Entry) -> None:
-        if entry.part.kind == "part" and not (self.newest and entry.arrived < self.newest.arrived):
+        if entry.part.kind != "fault" and not (self.newest and entry.arrived < self.newest.arrived):
             self.newest = entry
 
     def _note_fault(self) -> None:

@@ -6,7 +6,8 @@ from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import FileResponse, Response, StreamingResponse
 from pydantic import Field
 
-from ncedge.formats.record_search import Search, csv_blocks, find_parts
+from ncedge.formats.record_audit import audit_csv, find_events
+from ncedge.formats.record_search import Number, Search, csv_blocks, find_parts
 from ncedge.station.station import Station
 from ncedge.station.web.common import as_json, recorded
 
@@ -27,6 +28,16 @@ def routes(station: Station) -> APIRouter:
     def record(search: Annotated[Search, Query()]) -> Response:
         """The rows that match, oldest first."""
         return StreamingResponse(csv_blocks(archive.folder, search), media_type="text/csv")
+
+    @router.get("/v1/audit")
+    def audit(limit: Annotated[int, Query(ge=1, le=1000)] = 100, before: Number | None = None) -> Response:
+        """Who did what, newest first. For the next page, give the last entry's number as `before`."""
+        return as_json([event.to_dict() for event in find_events(archive.folder, limit, before)])
+
+    @router.get("/v1/audit.csv")
+    def whole_audit() -> Response:
+        """Oldest first."""
+        return Response(audit_csv(reversed(find_events(archive.folder))), media_type="text/csv")
 
     @router.get("/v1/parts")
     def parts(page: Annotated[Page, Query()]) -> Response:
