@@ -45,5 +45,5 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.test: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e ".[train,cpu,rtx,station,genicam,opcua,dev]"
+	$(BIN)/pip install -e ".[train,cpu,rtx,station,genicam,opcua,ethernet-ip,s7,gpio,dev]"
 	touch $@ $(VENV)/.demo

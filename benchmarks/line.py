@@ -32,8 +32,7 @@ from ncedge.imaging.decoding import encode_image, read_image, write_image
 from ncedge.sources.delay import measure_delay
 from ncedge.sources.opening import open_source
 from ncedge.sources.settings import CameraSettings
-from ncedge.station.plc.modbus import PRODUCT
-from ncedge.station.plc.registers import REGISTERS, VERDICTS
+from ncedge.station.plc.registers import PRODUCT, REGISTERS, VERDICTS
 from tests.peers import EmulatedCamera, camera, free_port, request_words
 
 FAULTS = {  # how often, relatively

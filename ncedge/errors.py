@@ -10,6 +10,9 @@ _MODULES_OF_EXTRA = {
     "cpu": ("onnxruntime",),
     "station": ("fastapi", "uvicorn", "pymodbus", "paho", "prometheus_client", "cryptography", "ifaddr"),
     "opcua": ("asyncua",),
+    "ethernet-ip": ("pylogix",),
+    "s7": ("snap7",),
+    "gpio": ("gpiod",),
     "genicam": ("pypylon",),
     "rtx": ("tensorrt_rtx",),
 }

@@ -21,8 +21,7 @@ import cv2
 import numpy as np
 import pytest
 
-from ncedge.station.plc.modbus import PRODUCT, SERIAL
-from ncedge.station.plc.registers import REGISTERS
+from ncedge.station.plc.registers import PRODUCT, REGISTERS, SERIAL, STATE
 
 HOSTILE = "<script>window.owned=1</script><img src=x onerror=window.owned=1>"
 # The command for `python -c`. It would otherwise inherit an ignored SIGINT from a test run in the background.
@@ -196,16 +195,20 @@ def request_words(trigger, serial="", product=0):
 
 
 class Plc:
-    def __init__(self):
-        self.port = free_port()
+    def __init__(self, port=None):
+        self.port = port or free_port()
         self.command = [program("mbpoll"), "-1", "-0", "-o", "10", "-p", str(self.port), "127.0.0.1"]
 
     def write(self, *values, register=0):
         return subprocess.run([*self.command, "-r", str(register), *map(str, values)], capture_output=True).returncode
 
+    def words(self, block):
+        command = [*self.command, "-r", str(block.start), "-c", str(len(block))]
+        text = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
+        return list(map(int, re.findall(r"\]:\s+(\d+)", text)))
+
     def read(self):
-        text = subprocess.check_output([*self.command, "-r", "0", "-c", str(len(REGISTERS))], text=True)
-        return dict(zip(REGISTERS, map(int, re.findall(r"\]:\s+(\d+)", text)), strict=True))
+        return dict(zip(REGISTERS, self.words(STATE), strict=True))
 
     def answer(self, trigger):
         return eventually(lambda: (registers := self.read())["answered"] == trigger and registers)

@@ -25,7 +25,7 @@ def test_the_service_may_use_a_gpu_and_is_always_restarted():
 
 def test_a_container_has_every_connection_and_is_restarted():
     for name in ("Dockerfile.jetson", "Dockerfile.x86"):
-        assert '"/src[gpu,station,genicam,opcua]"' in (ROOT / "deploy" / name).read_text()
+        assert '"/src[gpu,station,genicam,opcua,ethernet-ip,s7,gpio]"' in (ROOT / "deploy" / name).read_text()
     assert (
         yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]["station"]["restart"] == "unless-stopped"
     )

@@ -1,9 +1,10 @@
 """The `info` command."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Exit
 
 from ncedge import __version__
 from ncedge.cli.options import Json
@@ -12,11 +13,35 @@ from ncedge.errors import NcedgeError, require
 
 
 def info(
-    folder: Annotated[Path | None, Argument(metavar="[MODEL|BUNDLE]", help="Leave out for this machine.")] = None,
+    folder: Annotated[
+        Path | None, Argument(metavar="[MODEL|BUNDLE|STATION.yaml]", help="Leave out for this machine.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Describe a model or a bundle, or say what this machine can run."""
-    _describe_folder(folder, json) if folder else _describe_machine(json)
+    """Describe a model or a bundle, check a station's connections, or say what this machine can run."""
+    from ncedge.station.settings import is_station_file
+
+    if not folder:
+        _describe_machine(json)
+    elif is_station_file(folder) and not folder.is_dir():
+        _check_station(folder, json)
+    else:
+        _describe_folder(folder, json)
+
+
+def _check_station(file: Path, json: bool) -> None:
+    require("station")
+    from ncedge.station.checks import check_station
+    from ncedge.station.settings import from_file
+
+    given = {key: os.environ[name] for key in ("token", "mqtt") if os.environ.get(name := f"NCEDGE_{key.upper()}")}
+    found = check_station(from_file(file, **given))
+    if json:
+        print_json({name: {"works": works, "detail": detail} for name, (works, detail) in found.items()})
+    else:
+        print_table((name, "ok" if works else "MEND", detail) for name, (works, detail) in found.items())
+    if not all(works for works, _ in found.values()):
+        raise Exit(1)
 
 
 def _describe_machine(json: bool) -> None:

@@ -3,6 +3,7 @@
 import json
 import secrets
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -10,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
-from ncedge.errors import UsageError
+from ncedge.errors import NcedgeError, UsageError, describe
 from ncedge.formats.record import timestamp
 from ncedge.station.entries import Entry
 from ncedge.station.station import Station
@@ -19,31 +20,53 @@ _KEEPALIVE_S = 5
 _OFFLINE = json.dumps({"online": False})
 
 
+def _client_for(url: str, name: str) -> tuple[Client, str, int, str]:
+    """With the host, port and topic. `url` is mqtt://[USER:PASSWORD@]HOST[:PORT][/TOPIC], or mqtts:// for TLS."""
+    parts = urlsplit(url if "://" in url else f"mqtt://{url}")
+    topic, client = parts.path.strip("/") or "ncedge", Client(CallbackAPIVersion.VERSION2, name)
+    if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.fragment or "+" in topic:
+        raise UsageError("--mqtt takes mqtt://[USER:PASSWORD@]HOST[:PORT][/TOPIC]")
+    if parts.username:
+        client.username_pw_set(unquote(parts.username), unquote(parts.password or ""))
+    if parts.scheme == "mqtts":
+        client.tls_set()
+    return client, parts.hostname, parts.port or (8883 if parts.scheme == "mqtts" else 1883), topic
+
+
+def check_broker(url: str) -> str:
+    """That it lets the station in. Nothing is published."""
+    client, host, port, topic = _client_for(url, f"ncedge{secrets.token_hex(8)}")
+    answers, deadline = [], time.monotonic() + _KEEPALIVE_S
+    client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
+    try:
+        client.connect(host, port)
+    except OSError as error:
+        raise NcedgeError(f"{host}:{port} does not answer ({describe(error)}); check its address") from None
+    while not answers and time.monotonic() < deadline and not client.loop(0.1):
+        pass
+    client.disconnect()
+    if not answers:
+        raise NcedgeError(f"{host}:{port} does not answer as a broker; check the port, and mqtt:// or mqtts://")
+    if answers[0].is_failure:
+        raise NcedgeError(f"{host}:{port} refuses ({answers[0]}); check the user and the password")
+    return f"{host}:{port}, topic {topic}"
+
+
 class MqttOutput:
     def __init__(self, station: Station, url: str) -> None:
-        """`url` is mqtt://[USER:PASSWORD@]HOST[:PORT][/TOPIC], or mqtts:// for TLS."""
-        parts = urlsplit(url if "://" in url else f"mqtt://{url}")
-        self._station, self._topic = station, parts.path.strip("/") or "ncedge"
-        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.fragment or "+" in self._topic:
-            raise UsageError("--mqtt takes mqtt://[USER:PASSWORD@]HOST[:PORT][/TOPIC]")
+        self._station = station
         self._drift: dict[str, str] = {}
         # With the same id, a new connection ends a half-open one at once, and not by its will some seconds later.
         self._id, self._publishing = f"ncedge{secrets.token_hex(8)}", threading.Lock()
-        self._client = Client(CallbackAPIVersion.VERSION2, self._id)
-        if parts.username:
-            self._client.username_pw_set(unquote(parts.username), unquote(parts.password or ""))
-        if parts.scheme == "mqtts":
-            self._client.tls_set()
+        self._client, host, port, self._topic = _client_for(url, self._id)
         self._client.will_set(f"{self._topic}/status", _OFFLINE, qos=1, retain=True)
         self._client.reconnect_delay_set(1, 5)
         self._client.on_connect, self._client.on_message = self._connected, self._heard_status
-        self._client.on_disconnect = lambda *_: station.faults.set("broker", f"not connected to {parts.hostname}")
-        station.faults.set("broker", f"not yet connected to {parts.hostname}")
+        self._client.on_disconnect = lambda *_: station.faults.set("broker", f"not connected to {host}")
+        station.faults.set("broker", f"not yet connected to {host}")
         station.listeners.append(self._publish_result)
         station.faults.listeners.append(self._publish_status)
-        self._client.connect_async(
-            parts.hostname, parts.port or (8883 if parts.scheme == "mqtts" else 1883), _KEEPALIVE_S
-        )
+        self._client.connect_async(host, port, _KEEPALIVE_S)
         self._client.loop_start()
 
     def _connected(self, _client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:

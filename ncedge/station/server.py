@@ -9,12 +9,12 @@ from datetime import datetime
 
 import uvicorn
 
-from ncedge.errors import NcedgeError, UsageError, describe, require
+from ncedge.errors import NcedgeError, UsageError, describe
 from ncedge.formats.record_search import Search, find_parts
 from ncedge.sources.opening import open_source
 from ncedge.station.certificates import for_tls
 from ncedge.station.mqtt import MqttOutput
-from ncedge.station.plc.modbus import start_modbus
+from ncedge.station.plc.connecting import connected, require_extras
 from ncedge.station.settings import Settings, is_loopback
 from ncedge.station.station import Station
 from ncedge.station.supervisor import Supervisor
@@ -28,10 +28,8 @@ _FAREWELL_S = 3.0  # for the PLC, the broker and the page to hear of a fatal fau
 
 async def serve(settings: Settings) -> None:
     """Serve until interrupted, then close everything."""
-    if not is_loopback(settings.host) and not settings.token:
-        raise UsageError(f"serving on {settings.host} needs a token; set NCEDGE_TOKEN or --token")
-    if settings.opcua:
-        require("opcua")
+    require_token(settings)
+    require_extras(settings)
     async with AsyncExitStack() as stack:
         sources = {
             view: open_source(camera, settings.stall, triggered=settings.triggered, watch="new", skip=settings.data)
@@ -42,7 +40,7 @@ async def serve(settings: Settings) -> None:
         stack.callback(station.close)
         station.sources = sources
         certificate, key = for_tls(settings) if settings.uses_tls else (None, None)
-        listener = stack.enter_context(_listen(settings.host, settings.port))
+        listener = stack.enter_context(listen(settings.host, settings.port))
         app = create_app(station)
         _report_missed_files(station)
         if settings.mqtt:
@@ -50,12 +48,7 @@ async def serve(settings: Settings) -> None:
         supervisor = Supervisor(station)
         stack.callback(supervisor.close)
         stack.callback(asyncio.create_task(_watch(station, supervisor)).cancel)
-        if settings.modbus:
-            stack.push_async_callback((await start_modbus(station, settings.modbus)).shutdown)
-        if settings.opcua:
-            from ncedge.station.plc.opcua import serving_opcua
-
-            await stack.enter_async_context(serving_opcua(station, settings.opcua))
+        await stack.enter_async_context(connected(station))
 
         log.info("Serving on %s://%s:%d", "https" if key else "http", *listener.getsockname()[:2])
         config = uvicorn.Config(
@@ -68,6 +61,11 @@ async def serve(settings: Settings) -> None:
         )
         with suppress(asyncio.CancelledError):
             await uvicorn.Server(config).serve([listener])
+
+
+def require_token(settings: Settings) -> None:
+    if not is_loopback(settings.host) and not settings.token:
+        raise UsageError(f"serving on {settings.host} needs a token; set NCEDGE_TOKEN or --token")
 
 
 def _report_missed_files(station: Station) -> None:
@@ -90,7 +88,7 @@ async def _watch(station: Station, supervisor: Supervisor) -> None:
     os._exit(1)  # an orderly end would wait for the thread that hangs
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

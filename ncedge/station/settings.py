@@ -1,6 +1,7 @@
 """A station's settings, from its YAML file or from the options of `ncedge serve`."""
 
 import os
+import re
 from collections.abc import Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
@@ -15,7 +16,7 @@ from ncedge.formats.storage import Schema, read_manifest
 from ncedge.formats.validation import as_option, checked
 from ncedge.formats.yaml_files import read_yaml
 from ncedge.sources.opening import is_device
-from ncedge.sources.settings import CameraSettings
+from ncedge.sources.settings import STREAM, CameraSettings
 
 
 class Address(NamedTuple):
@@ -35,6 +36,15 @@ def _address(given: object) -> Address:
     if not port.isdecimal() or int(port) > 65535 or "/" in host:
         raise ValueError("expected PORT or HOST:PORT")
     return Address(host or "127.0.0.1", int(port))
+
+
+def _controller(port: int) -> BeforeValidator:
+    def address(given: object) -> Address:
+        if not (found := re.fullmatch(r"(?!\d+$)([\w.-]+)(?::(\d+))?", str(given))):
+            raise ValueError("expected the PLC's address, like 192.168.0.10")
+        return _address(f"{found[1]}:{found[2] or port}")
+
+    return BeforeValidator(address)
 
 
 def _network(given: object) -> IPv4Network | IPv6Network:
@@ -108,6 +118,57 @@ class OpcUaSettings(Schema):
         return self
 
 
+class EthernetIpSettings(Schema):
+    address: Annotated[Address, _controller(44818)]
+    tag: str = Field("ncedge", pattern=r"^[A-Za-z_][\w:.]*$")
+    slot: int = Field(0, ge=0, le=255)
+    micro800: bool = False
+    cycle: float = Field(0.01, gt=0, le=0.25)  # seconds between looks at the request
+
+
+class S7Settings(Schema):
+    address: Annotated[Address, _controller(102)]
+    db: int = Field(ge=1, le=65535)
+    rack: int = Field(0, ge=0, le=7)
+    slot: int = Field(1, ge=0, le=31)
+    cycle: float = Field(0.01, gt=0, le=0.25)
+
+
+Signal = Literal["trigger", "ready", "busy", "pass", "reject"]
+
+
+class GpioSettings(Schema):
+    chip: Place = Path("/dev/gpiochip0")
+    lines: dict[Signal, str]  # each one's name or number on the chip
+    active_low: Annotated[list[Signal], BeforeValidator(_listed)] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _is_guarded(self) -> "GpioSettings":
+        if "ready" not in self.lines or self.lines.keys().isdisjoint(("pass", "reject")):
+            raise ValueError("lines needs ready, and pass or reject; without ready, nothing shows a dead station")
+        if len(set(self.lines.values())) < len(self.lines):
+            raise ValueError("two signals have the same line")
+        return self
+
+
+class BeltSettings(Schema):
+    in_view: Positive  # seconds after its trigger in which a frame shows this part and no other
+    eject_after: Positive | None = None  # seconds
+    eject_triggers: int | None = Field(None, ge=1, le=10_000)
+    pulse: Positive = 0.1  # seconds
+    moves: Literal["left", "right", "up", "down"] | None = None  # in the image; the pieces then trigger
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> "BeltSettings":
+        if self.eject_after and self.eject_triggers:
+            raise ValueError("give eject_after or eject_triggers, not both")
+        if self.moves and not self.eject_after:
+            raise ValueError("with no sensor, the ejector must go by time; give eject_after")
+        if self.eject_after and self.eject_after <= self.in_view:
+            raise ValueError("eject_after must be longer than in_view")
+        return self
+
+
 class Settings(Schema):
     """docs/station-file.md explains each."""
 
@@ -128,6 +189,10 @@ class Settings(Schema):
     modbus: Listening | None = None
     modbus_allow: Annotated[list[Network], BeforeValidator(_listed)] = Field(default_factory=list)
     opcua: OpcUaSettings | None = None
+    ethernet_ip: EthernetIpSettings | None = None
+    s7: S7Settings | None = None
+    gpio: GpioSettings | None = None
+    belt: BeltSettings | None = None
     mqtt: str | None = None
     timeout: Amount = 2
     hold: Amount = 5
@@ -151,12 +216,17 @@ class Settings(Schema):
 
     @property
     def has_plc(self) -> bool:
-        return bool(self.modbus or self.opcua)
+        return bool(self.modbus or self.opcua or self.ethernet_ip or self.s7 or self.triggers_itself)
+
+    @property
+    def triggers_itself(self) -> bool:
+        """From its own input, or by watching the belt. A PLC then only reads."""
+        return bool((self.gpio and "trigger" in self.gpio.lines) or (self.belt and self.belt.moves))
 
     @property
     def triggered(self) -> bool:
         """Whether cameras wait for a trigger. Otherwise each frame is a part."""
-        return self.has_plc or len(self.cameras) > 1
+        return not self.belt.moves if self.belt else self.has_plc or len(self.cameras) > 1
 
     @model_validator(mode="after")
     def _is_guarded(self) -> "Settings":
@@ -182,6 +252,30 @@ class Settings(Schema):
         for name, camera in self.cameras.items():
             if camera.delay and camera.delay >= self.timeout:
                 raise ValueError(f"cameras.{name}.delay must be shorter than the timeout, {self.timeout:g} s")
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_trigger(self) -> "Settings":
+        if sum(map(bool, (self.modbus or self.opcua, self.ethernet_ip, self.s7))) > 1:
+            raise ValueError("a station has one PLC, so ethernet_ip and s7 go with no other protocol")
+        if self.gpio and not (self.has_plc if self.belt else self.triggers_itself):
+            raise ValueError("gpio.lines needs a trigger; only on a belt may a PLC or belt.moves give it")
+        if not (belt := self.belt):
+            return self
+        if self.gpio and not (belt.eject_after or belt.eject_triggers):
+            raise ValueError("wires on a belt need belt.eject_after or belt.eject_triggers")
+        if belt.moves and self.gpio and "trigger" in self.gpio.lines:
+            raise ValueError("give gpio.lines.trigger or belt.moves, not both")
+        if belt.moves and [bool(camera.source) for camera in self.cameras.values()] != [True]:
+            raise ValueError("belt.moves needs exactly one camera, with a source")
+        for name, camera in self.cameras.items():
+            if camera.source and not is_device(camera.source):
+                raise ValueError(
+                    f"cameras.{name}: a file does not say when it was exposed, so on a belt it could be another "
+                    "part's; use a camera, or upload each image with its trigger or serial number"
+                )
+            if STREAM.fullmatch(camera.source or "") and not 0 < camera.delay < belt.in_view:
+                raise ValueError(f"cameras.{name} needs a delay from `ncedge delay` that is shorter than belt.in_view")
         return self
 
 

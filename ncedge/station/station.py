@@ -11,11 +11,15 @@ from ncedge.errors import NcedgeError, UsageError, describe
 from ncedge.formats.record import RecordedPart, RecordedView, timestamp
 from ncedge.runtime.backends.choice import gpu_is_installed
 from ncedge.runtime.pipeline import Pipeline
-from ncedge.sources.base import Frame, Source
+from ncedge.runtime.result import Verdict
+from ncedge.sources.base import UNKNOWN, Frame, Source
 from ncedge.station.archive import Archive
 from ncedge.station.audit import Audit
+from ncedge.station.belt import Belt
+from ncedge.station.crossings import Crossings
 from ncedge.station.entries import Entry, Shot, conclude, error_result
 from ncedge.station.faults import Faults, tell
+from ncedge.station.gate import Passage
 from ncedge.station.master_check import MasterCheck
 from ncedge.station.parts import Answer, Evidence, Handshake, Line, Part
 from ncedge.station.products import Products
@@ -46,10 +50,14 @@ class Station:
         self.masters = MasterCheck(self.products, self.audit, self.faults)
         self.sources: dict[str, Source] = {}  # by view; the other views' images are uploaded
         self.listeners: list[Callable[[Entry], None]] = []
+        self.trigger_listeners: list[Callable[[], None]] = []
         self.latest: Entry | None = None
         self.started = timestamp()
         self.recording_since: float | None = None
-        self._line = Line[Shot](list(settings.cameras), settings.timeout, settings.hold)
+        views, belt = list(settings.cameras), settings.belt
+        self._belt = belt and Belt[Shot](views, settings.timeout, settings.hold, belt)
+        self._line = self._belt or Line[Shot](views, settings.timeout, settings.hold)
+        self._crossings = Crossings(belt.moves, belt.in_view) if belt and belt.moves else None
         self._waiting: dict[Part[Shot], Future[Entry]] = {}
         self._tickets: dict[Part[Shot], Future[int | None]] = {}
         self.noted: Future[int | None] | None = None  # done once the latest trigger would outlast a crash
@@ -58,15 +66,28 @@ class Station:
         if missing := self.archive.record.missing:
             self.report(f"the record was lost; numbers {missing[0]} to {missing[-1]} are not in this one")
 
-    def trigger(self, value: int, serial: str | None = None, product: str | None = None) -> Future[Entry] | None:
-        """Ask for a verdict, unless the value is 0 or the same as before. A `product` is selected first."""
+    def trigger(
+        self,
+        value: int,
+        serial: str | None = None,
+        product: str | None = None,
+        since: float | None = None,
+        refusal: str | None = None,
+    ) -> Future[Entry] | None:
+        """Ask for a verdict, unless the value is 0 or the same as before.
+
+        Args:
+            product: Is selected first.
+            since: The trigger came no earlier than this. By default it came now.
+            refusal: Why the part gets the verdict `error` at once.
+        """
         if value == self._line.value:
             return None
         undated = next((source.undated for source in self.sources.values() if source.undated), None)
-        refusal = (self._change_to(product) or undated) if value else None
+        refusal = (self._change_to(product) or undated or refusal) if value else None
         with self._lock:
             now = time.monotonic()
-            if not (part := self._line.trigger(value, serial or None, self.products.selected, now)):
+            if not (part := self._line.trigger(value, serial or None, self.products.selected, now, since)):
                 return None
             verdict = self._waiting[part] = Future()
             verdict.set_running_or_notify_cancel()  # whoever waits may leave, but cannot cancel the part
@@ -77,10 +98,10 @@ class Station:
                 )
             )
             if refusal:
-                self._line.abandon(refusal)
-                return verdict
-        for source in self.sources.values():
-            source.request(now + self.settings.timeout)
+                self._line.abandon(refusal, part)
+        for source in () if part.unfinished else self.sources.values():
+            source.request(part.deadline)
+        tell(self.trigger_listeners)
         return verdict
 
     def _change_to(self, product: str | None) -> str | None:
@@ -100,6 +121,19 @@ class Station:
         with self._lock:
             return self._line.handshake(faults, time.monotonic())
 
+    def on_belt(self) -> tuple[list[Passage], list[tuple[int, Verdict | None]]]:
+        """What the ejector is to do, and the latest parts' triggers and verdicts."""
+        if not self._belt:
+            return [], []
+        faults, now = self.faults.by_kind(), time.monotonic()
+        with self._lock:
+            return self._belt.passages(faults, now), self._belt.verdicts(faults, now)
+
+    def withdraw(self, reason: str) -> None:
+        """Triggers may have been missed. No part that came before now is shown as passed."""
+        with self._lock:
+            self._line.withdraw(reason, time.monotonic())
+
     def follow(self, view: str) -> None:
         """Take a source's frames until it ends."""
         source, down = self.sources[view], False
@@ -111,9 +145,26 @@ class Station:
             if frame.outage or frame.is_sign_of_life:
                 continue
             alone = len(self.settings.cameras) == 1 and not source.triggered
-            if not self._inspect(view, frame, Evidence(frame.taken), claims=True, alone=alone) and not source.live:
+            evidence = Evidence(frame.taken, exposed_by=frame.exposed_by)
+            if self._crossings:
+                self._watch_belt(view, frame, evidence)
+            elif not self._inspect(view, frame, evidence, claims=True, alone=alone) and not source.live:
                 source.dropped += 1
         self.faults.set("camera", f"{source.name} has ended", view)
+
+    def _watch_belt(self, view: str, frame: Frame, evidence: Evidence) -> None:
+        """Every frame is inspected, and each piece that has crossed the line is a part."""
+        assert self._belt and self._crossings
+        shot = self.products.inspect(product := self.products.selected, view, frame)
+        if (result := shot.inspection.result).verdict == "error" or frame.taken == UNKNOWN:
+            return  # as if it had not come
+        with self._lock:
+            continues = self._belt.watch(evidence.taken, evidence.exposed_by, time.monotonic())
+        for alone, since in self._crossings.see(result, frame.pixels().shape, evidence.taken, continues):
+            piece = replace(shot, inspection=replace(shot.inspection, result=alone))
+            with self._lock:
+                self._belt.cross(product, piece, since, evidence.exposed_by, time.monotonic())
+        self.settle()
 
     def upload(self, view: str, frame: Frame, evidence: Evidence) -> Entry | Shot | None:
         """The part's entry, or only this view while it waits for others. None if no part wants the frame."""
@@ -149,8 +200,11 @@ class Station:
                 # The record's own fault shows, or ends, when this part is written.
                 entry = self._record(part, self.faults.stopping(but="record"))
                 with self._lock:
-                    verdict = self._waiting.pop(part)
-                verdict.set_result(entry)
+                    verdict = self._waiting.pop(part, None)
+                if verdict:
+                    verdict.set_result(entry)
+            while self._line.news:
+                self.report(self._line.news.popleft())
 
     def _record(self, part: Part[Shot], fault: str | None, arrived: float | None = None) -> Entry:
         shots = {view: shot for view, shot in part.places.items() if shot and shot.inspection.result.verdict != "error"}
@@ -158,11 +212,12 @@ class Station:
         with self._recording:
             concluded = conclude(part, self.products.manifests(part.product), fault)
             entry = self._enter(self.masters.checked(concluded, part.opened), shots, ticket, arrived)
-            result = entry.part.result
+            answer = _answer(entry, next(iter(self.settings.cameras)))
             with self._lock:
-                self._line.answer(part, Answer(result["verdict"], entry.part.number, result["score"], entry.finished))
+                self._line.answer(part, answer)
             for view, shot in shots.items():
                 self.products.watch_drift(part.product, view, shot)
+            self.archive.store_pictures(entry)
             tell(self.listeners, entry)
         return entry
 
@@ -190,7 +245,6 @@ class Station:
         self.faults.set("record", None, "hang")
         now = time.monotonic()
         entry = self.latest = Entry(part, shots if part.number else {}, now, arrived or now)
-        self.archive.store_pictures(entry)
         return entry
 
     @property
@@ -203,3 +257,13 @@ class Station:
         self.settle()
         self.products.close()
         self.archive.close()
+
+
+def _answer(entry: Entry, first_view: str) -> Answer:
+    """The defect is that of the view that decided. The pieces are always one camera's, since they are in its pixels."""
+    part, result = entry.part, entry.part.result
+    deciding, first = entry.shots.get(part.worst.name), entry.shots.get(first_view)
+    kinds = deciding.manifest.kinds if deciding else ()
+    defect = 1 + kinds.index(result["defect"]) if result["defect"] in kinds else 0
+    pieces = first.inspection.result.pieces if first else ()
+    return Answer(result["verdict"], part.number, result["score"], entry.finished, defect, pieces)

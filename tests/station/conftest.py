@@ -19,10 +19,13 @@ def running(bundle, tmp_path):
     """Starts a station with its threads, but with no network. Starting another stops the first."""
     with ExitStack() as stack:
 
-        def start(source=None, bundles=(bundle,), supervised=True, **options):
+        def start(source=None, bundles=(bundle,), supervised=True, products=None, **options):
             stack.close()
             options = {"data": tmp_path / "data", "backend": "cpu", "timeout": 30, "hold": 60} | options
-            station = Station(settings := from_bundles(bundles, source and str(source), **options))
+            settings = from_bundles(bundles, source and str(source), **options)
+            station = Station(
+                settings.model_copy(update={"products": products, "accepts": {}}) if products else settings
+            )
             stack.callback(station.close)
             if source:
                 camera = settings.cameras["camera"]

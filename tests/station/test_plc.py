@@ -45,8 +45,9 @@ async def serving_modbus(station):
 def test_the_registers_are_where_the_docs_put_them():
     assert " ".join(registers.REGISTERS) == "trigger busy answered verdict number score heartbeat fault warning product"
     assert registers.VERDICTS == {None: 0, "pass": 1, "reject": 2, "review": 3, "error": 4}
-    assert " ".join(registers._FAULTS) == "camera record input timeout backend product station"
-    assert (20, range(21, 53), 53) == (modbus.PRODUCT, modbus.SERIAL, modbus.TRIGGER)
+    assert " ".join(registers._FAULTS) == "camera record input timeout backend product station master plc"
+    assert (20, range(21, 53), 53) == (registers.PRODUCT, registers.SERIAL, registers.TRIGGER)
+    assert (range(60, 94), range(100, 224), 224) == (registers.BELT, registers.DETAILS, registers.SIZE)
 
 
 def test_a_modbus_serial_number_belongs_to_one_trigger(running):
@@ -55,7 +56,7 @@ def test_a_modbus_serial_number_belongs_to_one_trigger(running):
 
             async def write(serial, trigger):
                 words = request_words(trigger, serial)[: -1 if trigger is None else None] if serial else [trigger]
-                assert not (await client.write_registers(modbus.PRODUCT if serial else 0, words)).isError()
+                assert not (await client.write_registers(registers.PRODUCT if serial else 0, words)).isError()
 
             await check_serials(station, write)
 

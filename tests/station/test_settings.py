@@ -8,7 +8,15 @@ import pytest
 from ncedge import NcedgeError
 from ncedge.sources.settings import CameraSettings
 from ncedge.station.certificates import for_tls, own_certificate
-from ncedge.station.settings import OpcUaSettings, Settings, from_file
+from ncedge.station.settings import (
+    BeltSettings,
+    EthernetIpSettings,
+    GpioSettings,
+    OpcUaSettings,
+    S7Settings,
+    Settings,
+    from_file,
+)
 
 DOCS = Path(__file__).parents[2] / "docs"
 PRODUCTS = "products: {plate: {top: b}}\n"
@@ -25,8 +33,18 @@ def test_the_docs_example_is_valid_and_paths_start_at_its_folder(tmp_path, monke
         tmp_path / "ncedge-station",
     )
     assert settings.products["bracket"]["side"] == tmp_path / "bundles/bracket-side"
-    keys = [key for table in (Settings, CameraSettings, OpcUaSettings) for key in table.model_fields]
+    tables = Settings, CameraSettings, OpcUaSettings, EthernetIpSettings, S7Settings, GpioSettings, BeltSettings
+    keys = [key for table in tables for key in table.model_fields]
     assert [key for key in keys if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", ["plc.md", "belt.md"])
+def test_the_examples_for_plcs_and_belts_are_valid(page, tmp_path):
+    examples = re.findall(r"```yaml\n(.+?)```", (DOCS / page).read_text(), re.DOTALL)
+    for example in examples:
+        (file := tmp_path / "station.yaml").write_text(example)
+        assert from_file(file).has_plc
+    assert len(examples) >= 2
 
 
 def test_a_token_crosses_a_network_under_tls_unless_that_is_turned_off():
@@ -67,6 +85,14 @@ def test_names_and_sources_that_look_like_numbers_stay_as_written(tmp_path):
         ("cameras: {top: }\n" + PRODUCTS, "b: no such folder"),
         ("cameras: {top: 0, top: 1}", "top is given twice"),
         ("modbus: plc", "expected PORT or HOST:PORT"),
+        ("s7: {address: 102, db: 1}", "expected the PLC's address"),
+        ("s7: {address: 127.0.0.1, db: 1}\nmodbus: 5020", "a station has one PLC"),
+        ("gpio: {lines: {trigger: 0, pass: 1}}", "nothing shows a dead station"),
+        ("gpio: {lines: {ready: 0, pass: 1}}\nmodbus: 5020", "gpio.lines needs a trigger"),
+        ("gpio: {lines: {trigger: 0, ready: 1, pass: 2}}\nbelt: {in_view: 1}", "need belt.eject_after or"),
+        ("belt: {in_view: 1, eject_after: 0.5}", "eject_after must be longer than in_view"),
+        ("belt: {in_view: 1, eject_after: 2, moves: left}", "exactly one camera, with a source"),
+        ("belt: {in_view: 1}\ncameras: {top: inbox}", "a file does not say when it was exposed"),
         ("opcua: {address: '0.0.0.0:4840'}", "needs a user or trusted certificates"),
         ("modbus: 0.0.0.0:502", "needs the PLC's address in modbus_allow"),
         ("modbus_allow: plc", "modbus_allow.0: expected an address like"),

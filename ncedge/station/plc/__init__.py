@@ -1,1 +1,1 @@
-"""The PLC's side: one handshake, over Modbus TCP or OPC UA."""
+"""The PLC's side: one handshake, over Modbus TCP, OPC UA, EtherNet/IP, S7 or wires."""

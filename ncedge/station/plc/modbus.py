@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import struct
 from collections.abc import Sequence
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_address
@@ -14,15 +13,25 @@ from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from ncedge.errors import NcedgeError
-from ncedge.station.plc.registers import REGISTERS, read_registers
+from ncedge.station.plc.registers import (
+    BELT,
+    DETAILS,
+    PRODUCT,
+    SERIAL,
+    SIZE,
+    STATE,
+    TRIGGER,
+    parse_request,
+    read_belt,
+    read_details,
+    read_registers,
+)
 from ncedge.station.plc.triggers import Triggers
 from ncedge.station.settings import Address
 from ncedge.station.station import Station
 
 log = logging.getLogger(__name__)
 
-# The request lies in one block that ends with the trigger, so that a single write can carry all of it.
-PRODUCT, SERIAL, TRIGGER = 20, range(21, 53), 53
 _REGISTER_FUNCTIONS = (3, 4, 6, 16, 23)
 
 
@@ -35,18 +44,22 @@ async def start_modbus(station: Station, address: Address) -> ModbusTcpServer:
         if function not in _REGISTER_FUNCTIONS:
             return ExcCodes.ILLEGAL_FUNCTION
         if written:
-            if (first, count) != (0, 1) and first < PRODUCT:
+            if (first, count) != (0, 1) and not PRODUCT <= first <= TRIGGER + 1 - count:
                 return ExcCodes.ILLEGAL_ADDRESS
             request[first : first + count] = written
             if first + count - 1 in (0, TRIGGER):
-                if triggers.write(written[-1], _serial(request), _product(station, request[PRODUCT]), count > 1):
+                if triggers.write(*parse_request(station, [*request[PRODUCT:TRIGGER], written[-1]]), count > 1):
                     request[SERIAL.start : SERIAL.stop] = [0] * len(SERIAL)
                 await triggers.recorded()
-        registers[: len(REGISTERS)] = read_registers(station)
+        state = station.handshake()
+        registers[: STATE.stop] = read_registers(station, state)
         registers[PRODUCT : TRIGGER + 1] = [*request[PRODUCT:TRIGGER], registers[0]]
+        if first + count > BELT.start:
+            registers[BELT.start : BELT.stop] = read_belt(station)
+            registers[DETAILS.start : DETAILS.stop] = read_details(state)
         return None
 
-    block = SimData(0, count=TRIGGER + 1, datatype=DataType.REGISTERS)
+    block = SimData(0, count=SIZE, datatype=DataType.REGISTERS)
     server = _Server(SimDevice(0, block, action=access), address=address)  # unit 0 answers as any unit
     server.allowed = station.settings.modbus_allow
     if not await server.listen():
@@ -73,14 +86,3 @@ class _Connection(ServerRequestHandler):
 @lru_cache(256)  # once, though a PLC tries again and again
 def _tell_of_refusal(host: str) -> None:
     log.warning("Modbus: %s was refused, since it is not in modbus_allow", host)
-
-
-def _serial(registers: list[int]) -> str:
-    """Two characters to a register, the first in the high byte, up to the first zero."""
-    text = struct.pack(f">{len(SERIAL)}H", *registers[SERIAL.start : SERIAL.stop])
-    return text.partition(b"\0")[0].decode(errors="backslashreplace").strip()
-
-
-def _product(station: Station, number: int) -> str | None:
-    names = station.products.names
-    return [None, *names][number] if number <= len(names) else f"number {number}"

@@ -11,14 +11,13 @@ from asyncua.common.callback import CallbackType
 from ncedge.errors import NcedgeError, describe
 from ncedge.station.plc.opcua_ranges import Ranges
 from ncedge.station.plc.opcua_security import secured_server
-from ncedge.station.plc.registers import REGISTERS, read_registers
+from ncedge.station.plc.registers import REGISTERS, read_belt, read_details, read_registers
 from ncedge.station.plc.triggers import Triggers
 from ncedge.station.settings import OpcUaSettings
 from ncedge.station.station import Station
 
 NAMESPACE = "urn:ncedge:station"
-_REFRESH_S = 0.05  # for subscribers; a read is always up to date
-_STATE = "State"
+_REFRESH_S, _BELT_REFRESH_S = 0.05, 0.01  # for subscribers; a read is always up to date
 
 
 @asynccontextmanager
@@ -42,6 +41,7 @@ class _Nodes:
     def __init__(self, station: Station, server: Server) -> None:
         self._station, self._server, self._triggers = station, server, Triggers(station)
         self._nodes: dict[str, Node] = {}
+        self._ranges: dict[str, Ranges] = {}
         self._shown: dict[str, Any] = {}
         self._news, self._refreshing = asyncio.Event(), asyncio.Lock()
 
@@ -50,20 +50,22 @@ class _Nodes:
         folder = await self._server.nodes.objects.add_object(ua.NodeId("Station", index), f"{index}:Station")
         for name, value in (self._values() | {"NextSerial": "", "NextProduct": ""}).items():
             self._nodes[name] = await folder.add_variable(ua.NodeId(name, index), f"{index}:{name}", _variant(value))
+            if isinstance(value, list):
+                await self._nodes[name].write_value_rank(ua.ValueRank.OneDimension)
+                await self._nodes[name].write_array_dimensions([len(value)])
+                self._ranges[name] = Ranges(self._server, self._nodes[name], value)
         for name in ("Trigger", "NextSerial", "NextProduct"):
             await self._nodes[name].set_writable()
-        await self._nodes[_STATE].write_value_rank(ua.ValueRank.OneDimension)
-        await self._nodes[_STATE].write_array_dimensions([len(REGISTERS)])
-        self._ranges = Ranges(self._server, self._nodes[_STATE], read_registers(self._station))
         self._server.subscribe_server_callback(CallbackType.PreWrite, self._before_write)
         self._server.subscribe_server_callback(CallbackType.PreRead, self._before_read)
         self._server.subscribe_server_callback(CallbackType.PostWrite, self._after_write)
 
     def _values(self) -> dict[str, Any]:
         """In the order of writing: a subscriber hears of the verdict before it hears whose it is."""
-        registers = read_registers(self._station)
+        state = self._station.handshake()
+        registers = read_registers(self._station, state)
         values: dict[str, Any] = {name.title(): value for name, value in zip(REGISTERS, registers, strict=True)}
-        return {_STATE: registers} | {
+        return {"Details": read_details(state), "Belt": read_belt(self._station), "State": registers} | {
             name: values[name] for name in sorted(values, key=lambda name: name == "Answered")
         }
 
@@ -76,12 +78,13 @@ class _Nodes:
 
     async def _set(self, name: str, value: Any) -> None:
         await self._server.write_attribute_value(self._nodes[name].nodeid, ua.DataValue(_variant(value)))
-        if name == _STATE:
-            await self._ranges.show(value)
+        if name in self._ranges:
+            await self._ranges[name].show(value)
 
     async def _before_read(self, event: Any, _: object) -> None:
         if event.is_external:
-            await self._ranges.redirect(event.request_params.NodesToRead)
+            for ranges in self._ranges.values():
+                await ranges.redirect(event.request_params.NodesToRead)
             await self._refresh()
 
     async def _before_write(self, event: Any, _: object) -> None:
@@ -113,13 +116,14 @@ class _Nodes:
         def wake(_: object) -> None:
             loop.call_soon_threadsafe(self._news.set)
 
+        refresh_s = _BELT_REFRESH_S if self._station.settings.belt else _REFRESH_S
         self._station.listeners.append(wake)
         try:
             while True:
                 self._news.clear()
                 await self._refresh()
                 with suppress(asyncio.TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), _REFRESH_S)
+                    await asyncio.wait_for(self._news.wait(), refresh_s)
         except Exception as error:
             self._station.faults.give_up("station", f"OPC UA has stopped: {describe(error)}")
         finally:

@@ -1,6 +1,9 @@
 """A PLC's writes to the trigger, and which of them use up the serial number."""
 
 import asyncio
+import math
+import time
+from collections import deque
 
 from ncedge.station.station import Station
 
@@ -10,10 +13,14 @@ class Triggers:
 
     def __init__(self, station: Station) -> None:
         self._station, self._used = station, ""
+        self._written = deque([-math.inf] * 2, maxlen=2)  # when the last two writes came
 
     def write(self, value: int, serial: str, product: str | None, serial_in_request: bool) -> bool:
         """Returns whether the serial number must be cleared. A PLC may repeat its whole request in every cycle."""
-        if self._station.trigger(value, serial, product):
+        # The last write may have been long on its way. But it was sent after the one before it had been answered.
+        since = self._written[0]
+        self._written.append(time.monotonic())
+        if not self._station.settings.triggers_itself and self._station.trigger(value, serial, product, since):
             self._used = serial or self._used
             return True
         return serial_in_request and serial == self._used
