@@ -26,6 +26,8 @@ from ncedge.imaging.decoding import decode_image, encode_image, read_image
 
 IDLE_S = 5
 START = datetime(2026, 1, 1, tzinfo=timezone.utc)
+KINDS = ("scratch", "dent", "stain")
+MARKS = ({"mark": "good"}, {"mark": "defect"}, {"mark": "defect", "pointed": '{"defect": "burr"}'})
 SEARCHES = [  # those that find nothing are the hardest
     {},
     {"serial": "SN000700000"},
@@ -39,6 +41,12 @@ SEARCHES = [  # those that find nothing are the hardest
     {"verdict": ["reject", "review"]},
     {"verdict": ["error"]},
     {"kind": "fault"},
+    {"defect": "scratch"},
+    {"defect": "burr"},
+    {"defect": "none"},
+    {"defect": "dent", "product": "none"},
+    {"defect": "dent", "serial_contains": "none"},
+    {"defect": "dent", "mark": "defect"},
     {"until": "2026-01-02"},
     {"since": "2026-01-02", "until": "2036-01-01", "verdict": ["review"]},
     {"product": "product-0", "since": "2026-04-01"},
@@ -83,13 +91,19 @@ def time_answers(args, folder, files):
 
 
 def fill_record(folder, part, rows):
-    """A part every ten seconds, of five products in turn. One in 50 is a reject, and one in 1,000 is marked."""
+    """A part every ten seconds, of five products in turn. One in 50 is a named reject, and one in 1,000 is marked."""
     Record(folder).close()
-    same = part.to_row() | {"mark": None}
+    same = part.to_row() | {"mark": None, "pointed": None}
 
     def row(number):
         name, verdict = f"product-{5 * number // rows}", "pass" if number % 50 else "reject"
-        own = {"bundle": name, "product": name, "verdict": verdict, "mark": None if number % 1000 else "good"}
+        own = {
+            "bundle": name,
+            "product": name,
+            "verdict": verdict,
+            "defect": None if number % 50 else KINDS[number % 3],
+        }
+        own |= {} if number % 1000 else MARKS[number % 3]
         return same | own | {"time": timestamp(START + timedelta(seconds=10 * number)), "serial": f"SN{7 * number:09}"}
 
     names = ", ".join(f'"{name}"' for name in same)

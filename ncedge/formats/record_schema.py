@@ -3,8 +3,10 @@
 import sqlite3
 
 FORMAT = 4
+MARKED_DEFECT = "json_extract(pointed, '$.defect') COLLATE NOCASE"  # the name that an operator gave
 
 _BLOCK = 256  # numbers
+BLOCK_OF_ROW = f"(number + {_BLOCK - 1}) / {_BLOCK} * {_BLOCK}"
 _VERDICTS = """CREATE TABLE IF NOT EXISTS verdicts (
     number INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT, bundle TEXT, checksum TEXT, source TEXT,
     product TEXT, verdict TEXT, score REAL, reason TEXT, result TEXT
@@ -29,13 +31,14 @@ _AUDIT = """audit (
 # What each full block of numbers holds, so that a search reads only the blocks that can match.
 _SUMMARY = "block, first, last, bundle, product, verdict, kind, earliest, latest"
 _SUMMARISE = f"""INSERT INTO summaries
-    SELECT (number + {_BLOCK - 1}) / {_BLOCK} * {_BLOCK} AS block, min(number), max(number),
+    SELECT {BLOCK_OF_ROW} AS block, min(number), max(number),
         bundle, product, verdict, kind, min(time), max(time),
-        group_concat(printf('%s', serial), ' ')  -- printf ends at a NUL, which would hide the serials after it
+        group_concat(printf('%s', serial), ' '),  -- printf ends at a NUL, which would hide the serials after it
+        defect
     FROM verdicts
     WHERE number > (SELECT coalesce(max(block), 0) FROM summaries)
         AND number <= (SELECT max(number) FROM verdicts) / {_BLOCK} * {_BLOCK}
-    GROUP BY block, bundle, product, verdict, kind"""
+    GROUP BY block, bundle, product, verdict, kind, defect"""
 
 
 def _columns(version: int) -> list[str]:
@@ -52,15 +55,18 @@ _STEPS = {
         "DROP INDEX IF EXISTS by_verdict",
         "CREATE INDEX by_mark ON verdicts (mark) WHERE mark IS NOT NULL",
         f"CREATE TABLE summaries ({_SUMMARY}, serials)",
-        f"CREATE INDEX by_block ON summaries ({_SUMMARY})",
-        _SUMMARISE,
-        f"CREATE TRIGGER summarise AFTER INSERT ON verdicts WHEN new.number % {_BLOCK} = 0 BEGIN {_SUMMARISE}; END",
         "CREATE TABLE open_parts (ticket INTEGER PRIMARY KEY, cells TEXT)",
         "CREATE TABLE ages (seconds INTEGER PRIMARY KEY, number INTEGER, time TEXT)",
     ],
     4: [
         *_columns(4),
-        "CREATE INDEX by_defect ON verdicts (defect) WHERE defect IS NOT NULL",
+        f"CREATE INDEX by_marked_defect ON verdicts ({MARKED_DEFECT}) WHERE pointed IS NOT NULL",
+        "ALTER TABLE summaries ADD defect TEXT COLLATE NOCASE",
+        "DROP INDEX IF EXISTS by_block",
+        "DROP TRIGGER IF EXISTS summarise",
+        f"CREATE INDEX by_block ON summaries ({_SUMMARY}, defect)",
+        _SUMMARISE,
+        f"CREATE TRIGGER summarise AFTER INSERT ON verdicts WHEN new.number % {_BLOCK} = 0 BEGIN {_SUMMARISE}; END",
         f"CREATE TABLE {_AUDIT}",
         "CREATE INDEX by_action ON audit (action, product)",
     ],
@@ -81,5 +87,7 @@ def view_as_current(database: sqlite3.Connection, found: int) -> None:
         database.execute(f"CREATE TEMP VIEW verdicts AS SELECT *, {added} FROM main.verdicts")
     if found < 4:
         database.execute(f"CREATE TEMP TABLE {_AUDIT}")
+    if found == 3:
+        database.execute("CREATE TEMP VIEW summaries AS SELECT *, NULL AS defect FROM main.summaries")
     if found < 3:
-        database.execute(f"CREATE TEMP TABLE summaries ({_SUMMARY}, serials)")
+        database.execute(f"CREATE TEMP TABLE summaries ({_SUMMARY}, serials, defect)")

@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from ncedge.formats.record import Kind, Mark, RecordedPart, reading, timestamp
+from ncedge.formats.record_schema import BLOCK_OF_ROW, MARKED_DEFECT
 from ncedge.formats.storage import Schema
 
 COLUMNS = (
@@ -50,7 +51,7 @@ class Search(Schema):
     verdict: list[Literal["pass", "review", "reject", "error"]] = Field(default_factory=list)  # any of these
     kind: Kind | None = None
     mark: Mark | None = None
-    defect: str | None = Field(None, max_length=200)  # the name that the model gave
+    defect: str | None = Field(None, max_length=200)  # a name that the model or an operator gave
     after: Number | None = None  # numbers above this
     before: Number | None = None
 
@@ -58,6 +59,7 @@ class Search(Schema):
         """In SQL: what a row must match, what the summary of its block then matches, and their parameters."""
         verdict = f"verdict IN ({', '.join(map(repr, self.verdict))})"
         product, contains = ":product IN (bundle, product)", r"LIKE :serial_contains ESCAPE '\'"
+        marked = f"pointed IS NOT NULL AND {MARKED_DEFECT} = :defect"  # a mark may come after its block's summary
         conditions = {  # + keeps SQLite from an index that does not give the rows in their order
             "serial": ("serial = :serial", "TRUE"),
             "serial_contains": (f"serial {contains}", f"serials {contains}"),
@@ -67,7 +69,10 @@ class Search(Schema):
             "verdict": (f"+{verdict}", verdict),
             "kind": ("kind = :kind", "kind = :kind"),
             "mark": ("mark = :mark", "TRUE"),
-            "defect": ("defect = :defect", "TRUE"),
+            "defect": (
+                f"(defect = :defect OR {marked})",
+                f"(defect = :defect OR block IN (SELECT {BLOCK_OF_ROW} FROM verdicts WHERE {marked}))",
+            ),
             "after": ("TRUE", "block > :after"),
             "before": ("TRUE", "first < :before"),
         }
@@ -83,8 +88,7 @@ def _spans(database: sqlite3.Connection, search: Search) -> Iterator[tuple[int, 
     ends = "SELECT (SELECT coalesce(max(block), 0) FROM summaries), coalesce(max(number), 0) FROM verdicts"
     summarised, newest = database.execute(ends).fetchone()
     lowest, highest = (search.after or 0) + 1, newest if search.before is None else min(newest, search.before - 1)
-    indexed = any(value is not None for value in (search.serial, search.mark, search.defect))
-    if indexed or highest - lowest < _READ:
+    if search.serial is not None or search.mark or highest - lowest < _READ:
         yield from [(lowest, highest)] if lowest <= highest else []
         return
     yield max(lowest, summarised + 1), highest
@@ -111,6 +115,14 @@ def find_part(folder: Path, number: int) -> RecordedPart | None:
     if not 0 < number < 2**63 - 1:
         return None
     return next(iter(find_parts(folder, Search(after=number - 1, before=number + 1), 1)), None)
+
+
+def marked_defects(folder: Path, bundle: str) -> list[str]:
+    """The names that operators have given a product's defects, the latest first."""
+    query = f"""SELECT {MARKED_DEFECT} AS name FROM verdicts WHERE pointed IS NOT NULL AND name > '' AND bundle = ?
+        GROUP BY name ORDER BY max(number) DESC"""
+    with reading(folder) as database:
+        return [name for (name,) in database.execute(query, (bundle,))]
 
 
 def blocks(folder: Path, search: Search) -> Iterator[Sequence[Any]]:

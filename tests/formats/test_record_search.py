@@ -1,5 +1,6 @@
 """Searching a long record: the right rows, and little work to find them."""
 
+import json
 import random
 import sqlite3
 from contextlib import closing
@@ -24,6 +25,7 @@ FILTERS = [
     ("verdict", ["reject", "error"], lambda row, value: row["verdict"] in value),
     ("kind", "fault", lambda row, value: row["kind"] == value),
     ("mark", "good", lambda row, value: row["mark"] == value),
+    ("defect", "dent", lambda row, value: value in f"{row['defect']} {row['pointed']}".lower()),
     ("after", 1100, lambda row, value: row["number"] > value),
     ("before", 3333, lambda row, value: row["number"] < value),
 ]
@@ -43,6 +45,8 @@ def long_record(tmp_path_factory):
             "verdict": rng.choices(["pass", "reject", "error"], [98, 1, 1])[0],
             "kind": rng.choices(["part", "fault"], [99, 1])[0],
             "mark": rng.choices([None, "good"], [99, 1])[0],
+            "defect": rng.choices([None, "scratch", "Dent"], [700, 299, 1])[0],
+            "pointed": rng.choices([None, json.dumps({"defect": "DENT"})], [999, 1])[0],
         }
         for number in range(1, ROWS)
         if not 1000 < number < 1300
@@ -74,6 +78,9 @@ def test_every_pair_of_filters_finds_what_reading_each_row_finds(long_record):
         {"serial": "SN"},
         {"serial_contains": "SN9"},
         {"verdict": ["review"]},
+        {"defect": "burr"},
+        {"defect": "scratch", "product": "cap"},
+        {"defect": "scratch", "serial_contains": "SN9"},
         {"until": "2020-01-01"},
         {"product": "lid-0", "since": timestamp(START + timedelta(minutes=2500)), "verdict": ["pass"]},
     ],

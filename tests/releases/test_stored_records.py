@@ -35,6 +35,7 @@ def test_a_record_is_the_same_before_and_after_a_station_has_opened_it(ncedge, t
         assert holds([json.loads(line) for line in printed[: len(parts)]], parts)
         printed = ncedge("record", release / "station")[1].splitlines()
         assert all(line.startswith(row) for line, row in zip(printed[: len(rows)], rows, strict=True))
+        assert not find_parts(release / "station", Search(defect="dent"), 9)
         with opened(release):
             pass
 
