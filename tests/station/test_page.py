@@ -1,6 +1,7 @@
 """The operator's page, in Chromium, on a station in a process of its own."""
 
 import csv
+import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -37,6 +38,20 @@ def slowed(work, name):
     return slow
 products.Products.inspect = slowed(products.Products.inspect, "judging")
 entries.Shot.picture = slowed(entries.Shot.picture, "drawing")
+"""
+# A simulation of a model that names defects and finds pieces: a reject's defect is named as its source is.
+NAMES_AND_PIECES = """
+from dataclasses import replace
+from ncedge.runtime.result import Piece
+from ncedge.station.products import Products
+def inspect(self, product, view, frame, inspect=Products.inspect):
+    shot = inspect(self, product, view, frame)
+    if (result := shot.inspection.result).verdict == "reject" and result.source != "nameless":
+        piece = Piece(x=100, y=100, angle=0, scale=1, verdict="pass", score=0.5, reason="within the limit")
+        pieces = piece, replace(piece, x=220, y=170, verdict="reject", score=1.5, reason=result.source)
+        result = replace(result, defect=result.source, pieces=pieces)
+    return replace(shot, inspection=replace(shot.inspection, result=result))
+Products.inspect = inspect
 """
 # Notes each state of the banner, with the picture that showed beside it.
 WATCH_BANNER = """() => {
@@ -122,8 +137,11 @@ def test_marks_and_counts_outlast_a_reload_and_a_restart(serve, page, good_image
     press(page, "Connect")
 
     row(page, 3).tap()
-    expect(page.get_by_role("button", name="Good part")).to_be_disabled()
-    assert station.mark(3, "good", authorization=BEARER)[0] == 409
+    expect(page.locator("#viewer-details")).to_contain_text("unknown product")
+    for button, state, folders in (("Good part", "Marked: Good part", [("false-rejects", "bundle")]), ("Undo", "", [])):
+        press(page, button)
+        expect(page.locator("#mark-state")).to_have_text(state)
+        assert filed(station) == folders
     press(page, "Close")
     row(page, 2).tap()
     expect(page.locator("#viewer")).to_contain_text(HOSTILE)
@@ -246,7 +264,7 @@ def test_an_escape_is_filed_and_its_mark_shows_on_every_screen(line, page, brows
 
 def test_a_defect_is_plain_to_see_and_can_be_enlarged_on_any_screen(line, page):
     def assert_all_in_reach(within):
-        for control in page.locator(f"{within} :is(button, input):visible").all():
+        for control in page.locator(f"{within} :is(button, input, select):visible").all():
             expect(control).to_be_in_viewport(ratio=0.99)
             assert control.bounding_box()["height"] >= 44
 
@@ -414,6 +432,11 @@ def test_a_part_shows_every_view_and_only_the_rejected_one_is_filed(
     press(page, "Escape: it is defective")
     expect(page.locator("#mark-state")).to_have_text("Marked: Escape")
     assert filed(station) == [("defects", "plate", "top")]
+    expect(page.locator("#viewer .pointing svg")).to_have_count(2)
+    page.locator("#viewer svg").last.tap()
+    expect(page.locator("#mark-state")).to_have_text("Marked: Escape (1 place)")
+    expect(page.get_by_label("The camera that shows")).to_have_value("side")
+    assert filed(station) == [("defects", "plate", "side")]
 
 
 def test_a_slow_picture_in_the_list_is_asked_for_once(serve, page, bad_image):
@@ -427,3 +450,140 @@ def test_a_slow_picture_in_the_list_is_asked_for_once(serve, page, bad_image):
         route.continue_()
     expect(row(page, 1).locator("img")).to_have_js_property("naturalWidth", 512)
     assert len(held) == 1
+
+
+def on_screen(page, x, y):
+    """Where a point of the open picture shows, given as shares of its width and height."""
+    box = (picture := page.locator("#viewer img").first).bounding_box()
+    width, height = picture.evaluate(
+        "picture => picture.decode().then(() => [picture.naturalWidth, picture.naturalHeight])"
+    )
+    scale = min(box["width"] / width, box["height"] / height)
+    return (
+        box["x"] + box["width"] / 2 + (x - 0.5) * scale * width,
+        box["y"] + box["height"] / 2 + (y - 0.5) * scale * height,
+    )
+
+
+def drag(page, start, end):
+    """With a finger, which a browser would by default take for scrolling."""
+    session = page.context.new_cdp_session(page)
+    for kind, points in (("Start", [start]), ("Move", [np.mean([start, end], 0)]), ("Move", [end]), ("End", [])):
+        touches = [{"x": x, "y": y} for x, y in points]
+        session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": touches})
+
+
+def test_places_are_filed_in_the_pixels_of_the_image_on_any_screen(serve, page, bad_image, tmp_path):
+    cv2.imwrite(
+        str(large := tmp_path / "large.png"), pixels := cv2.resize(cv2.imread(str(bad_image)), None, fx=3, fy=3)
+    )
+    station, state, size = serve(), page.locator("#mark-state"), pixels.shape[1::-1]
+    upload(station, large)
+
+    def assert_filed(folder, label, *places):
+        (notes,) = station.data.glob("[fd]*/**/*.json")
+        shapes = json.loads(notes.read_text())["shapes"]
+        assert notes.parent == station.data / folder and {shape["label"] for shape in shapes} == {label}
+        for shape, points in zip(shapes, places, strict=True):
+            assert np.divide(shape["points"], size) == pytest.approx(np.array(points), abs=0.01)
+
+    row(visit(page, station), 1).tap()
+    for screen in (PHONE, SIDEWAYS, PANEL):
+        page.set_viewport_size(screen)
+        press(page, "Real defect")
+        expect(page.locator("#hint")).to_contain_text("Tap the defect")
+        page.touchscreen.tap(*on_screen(page, 0.2, 0.3))
+        drag(page, on_screen(page, 0.8, 0.9), on_screen(page, 0.5, 0.6))
+        expect(state).to_have_text("Marked: Real defect (2 places)")
+        assert_filed("defects/bundle", "defect", [(0.2, 0.3)], [(0.5, 0.6), (0.8, 0.9)])
+        press(page, "Undo")
+        expect(state).to_be_empty()
+
+    page.touchscreen.tap(*on_screen(page, 0.5, 0.5))  # enlarges it
+    press(page, "Real defect")
+    expect(page.locator("#viewer .pointing .zoomed")).to_be_visible()
+    drag(page, on_screen(page, 0.55, 0.55), on_screen(page, 0.45, 0.45))
+    page.get_by_label("The defect's name").select_option(label="New name…")
+    page.get_by_label("A new name").fill("good")
+    page.keyboard.press("Enter")
+    expect(state).to_contain_text("Not saved: “good” cannot name a defect")
+    page.get_by_label("The defect's name").select_option(label="New name…")
+    page.get_by_label("A new name").fill("<i>Grat/2")
+    press(page, "Close")
+    expect(row(page, 1)).to_contain_text("Real defect (<i>Grat/2, 1 place)")
+    assert_filed("defects/bundle/_i_Grat_2", "<i>Grat/2", [(0.45, 0.45), (0.55, 0.55)])
+
+    page.reload()
+    row(page, 1).tap()
+    expect(page.locator("#viewer .places rect")).to_have_count(1)
+    expect(page.get_by_label("The defect's name")).to_have_value("<i>Grat/2")
+    press(page, "Good part")
+    expect(state).to_have_text("Marked: Good part")  # and the defect's place is not taken for a harmless one
+    press(page, "Harmless place")
+    for x in (-0.1, 0.3, 0.6, 0.31):  # beside the image, two places, and the first of them again
+        page.touchscreen.tap(*on_screen(page, x, 0.5))
+        expect(state).to_contain_text("Marked")
+    expect(state).to_have_text("Marked: Good part (1 harmless place)")
+    assert_filed("false-rejects/bundle", "harmless", [(0.6, 0.5)])
+
+
+def test_names_and_pieces_show_and_an_operators_name_overrules_the_models(
+    serve_file, page, bundle, good_image, bad_image
+):
+    station, kinds = (
+        serve_file(NAMES_AND_PIECES, products={"plate": {"camera": str(bundle)}}),
+        page.locator("#frequent"),
+    )
+    upload(station, good_image)
+    for name in ("nameless", "nameless", "nameless", "dent", HOSTILE, HOSTILE):
+        upload(station, bad_image, source=name)
+    expect(visit(page, station).locator("#caption")).to_contain_text(f"reject · {HOSTILE} · 1 of 2 pieces pass")
+    expect(kinds).to_have_text(f"2 × {HOSTILE} · 1 × dent · 3 × no name")
+    for number, opinion in ((1, "Dent"), (6, "DENT")):
+        body = json.dumps({"mark": "defect", "defect": opinion})
+        station.ask(f"/v1/parts/{number}/mark", body, "PUT", content_type="application/json")
+    station.mark(2, "good")
+    station.mark(7, "defect")
+    page.locator("#figures").tap()
+    expect(page.locator("#defects li")).to_have_text(["dent3", f"{HOSTILE}1", "no name2"])
+    close(page, "totals")
+
+    row(page, 5).tap()
+    expect(page.locator("#viewer-title")).to_contain_text("#5 REJECT · dent")
+    expect(page.locator("#viewer-details .reject")).to_have_text("Piece 2 reject · 150% of the limit · dent")
+    label = page.locator("#viewer text.reject", has_text="2").bounding_box()
+    centre = label["x"] + label["width"] / 2, label["y"] + label["height"] / 2
+    assert centre == pytest.approx(
+        on_screen(page, *np.divide((220, 170), cv2.imread(str(bad_image)).shape[1::-1])), abs=3
+    )
+    expect(page.locator("#mark-name option")).to_have_text(["No name", re.compile("dent", re.I), "New name…"])
+    close(page, "viewer")
+
+    press(page, "Search")
+    page.locator("#search").get_by_label("Defect").fill("dent")
+    expect(search(page, "")).to_contain_text(["#6 REJECT", "#5 REJECT · dent", "#1 PASS · Escape (Dent)"])
+    pieces = "1 of 2 pass; piece 2 reject"
+    assert [(each["defect"], each["marked_defect"], each["pieces"]) for each in download(page, "Download matches")] == [
+        ("", "Dent", ""),
+        ("dent", "", pieces),
+        (HOSTILE, "DENT", pieces),
+    ]
+
+
+def test_an_operator_runs_the_masters_under_their_name(line, page, good_image, bad_image):
+    press(page, "Shift")
+    page.get_by_label("Your name").fill("Zoë 100%41")
+    for image, outcome, word in ((good_image, "Judged wrongly", "FAULT"), (bad_image, "Judged rightly", "REJECT")):
+        press(page, "Bad master next")
+        expect(page.locator("#alarms")).to_contain_text("The next part must be a bad master")
+        upload(line, image)
+        expect(page.locator("#bad-check")).to_contain_text(re.compile(f"{outcome}.*Zoë 100%41"))
+        expect(page.locator("#verdict")).to_have_text(word)
+    press(page, "Good master next")
+    press(page, "No master next")
+    expect(page.locator("#good-check")).to_have_text("Never run")
+    close(page, "shift")
+    row(page, 4).tap()
+    expect(page.locator("#viewer-title")).to_contain_text("#4 REJECT · Master")
+    expect(page.get_by_role("button", name="Real defect", exact=True)).to_be_disabled()
+    expect(page.locator("#count-parts")).to_have_text("2")

@@ -9,6 +9,7 @@ from ncedge import NcedgeError
 from ncedge.formats.record_search import find_part
 from ncedge.imaging.decoding import read_image
 from ncedge.sources.base import Frame
+from ncedge.station.filed import mark_used, stored_images, unused_marks
 from ncedge.station.marks import CannotMark, Marks, Opinion
 from ncedge.station.parts import Evidence
 
@@ -69,3 +70,19 @@ def test_a_slow_disk_loses_pictures_of_passes_and_none_of_a_reject(station, good
     faults = station.faults.by_kind()
     slow_disk.set()
     assert not faults and [bool(station.archive.picture(part)) for part in parts] == [1] * 4 + [0] * 12 + [1]
+
+
+def test_an_update_finds_the_marks_and_the_stored_parts_and_a_changed_mark_comes_again(station, good_image, bad_image):
+    parts = [judged(station, image) for image in (bad_image, good_image, bad_image, good_image)]
+    marks, data = Marks(station.archive), station.archive.folder
+    marks.set(parts[0], Opinion(mark="good", places=[(5, 6)]))
+    marks.set(parts[3], Opinion(mark="defect", defect="dent"))
+    stored = [(part.number, path.read_bytes()) for part, path in stored_images(data, "bundle", "camera", 1)]
+    assert stored == [(4, good_image.read_bytes()), (3, bad_image.read_bytes())]
+    assert not stored_images(data, "other", "camera", 9)
+    found = unused_marks(data)
+    assert [(each.number, each.mark, each.defect) for each in found] == [(1, "good", None), (4, "defect", "dent")]
+    mark_used(data, found)
+    assert not unused_marks(data)
+    marks.set(parts[0], DEFECT)
+    assert [(each.number, each.mark) for each in unused_marks(data)] == [(1, "defect")]

@@ -11,7 +11,7 @@ from fastapi.responses import Response
 
 from ncedge.errors import NcedgeError
 from ncedge.formats.record import RecordedPart, timestamp
-from ncedge.formats.record_search import Moment, Search, find_parts
+from ncedge.formats.record_search import Moment, Search, find_parts, marked_defects
 from ncedge.imaging.decoding import decoded, encode_image, read_bytes
 from ncedge.imaging.overlays import overlay
 from ncedge.sources.base import Frame
@@ -53,6 +53,7 @@ def routes(station: Station, banner: Banner) -> APIRouter:
                 "faults": station.faults.by_kind(),
                 "drift": products.drift,
                 "dropped": station.dropped,
+                "masters": station.masters.state(),
             }
         )
 
@@ -61,6 +62,21 @@ def routes(station: Station, banner: Banner) -> APIRouter:
         """By default since the station's midnight."""
         since = since or timestamp(datetime.combine(datetime.now(), time.min))
         return as_json({"since": since, "products": tally_since(since).by_product()})
+
+    @router.get("/defects")
+    def defects(product: str) -> Response:
+        """The names to offer: those that were taught, and then those that operators have given."""
+        manifests = products.manifests(product).values() if product in products.names else ()
+        names: dict[str, str] = {}
+        for name in (*(kind for each in manifests for kind in each.kinds), *marked_defects(archive.folder, product)):
+            names.setdefault(name.casefold(), name)
+        return as_json(list(names.values()))
+
+    @router.get("/parts/{number}/size")
+    def size(number: int, view: str) -> Response:
+        """The width and height of a stored image, which its pictures do not have."""
+        with decoded(read_bytes(original(recorded(station, number), view))) as pixels:
+            return as_json(pixels.shape[1::-1])
 
     @router.get("/parts/{number}/plain.jpg")
     def plain(number: int, view: str) -> Response:

@@ -8,8 +8,8 @@ export class Refusal extends Error {
   }
 }
 
-/** A header holds bytes, so a token in any script goes as UTF-8. */
-const authorization = token => `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
+/** A header holds bytes, so a token or a name in any script goes as UTF-8. */
+const asBytes = text => String.fromCharCode(...new TextEncoder().encode(text.replace(/\p{Cc}/gu, "")));
 
 /** `query` is an object or a list of pairs. A failure throws a message for the operator. */
 export async function call(path, { query = {}, method = "GET", body, timeoutMs = 30_000 } = {}) {
@@ -17,7 +17,11 @@ export async function call(path, { query = {}, method = "GET", body, timeoutMs =
   const response = await fetch(`${path}?${new URLSearchParams(query)}`, {
     method,
     body: JSON.stringify(body),
-    headers: { "Content-Type": "application/json", ...token && { Authorization: authorization(token) } },
+    headers: {
+      "Content-Type": "application/json",
+      "X-Name": asBytes((sessionStorage.operator ?? "").replaceAll("%", "%25")),
+      ...token && { Authorization: asBytes(`Bearer ${token}`) },
+    },
     cache: "no-store",
     signal: timeoutMs ? AbortSignal.timeout(timeoutMs) : null,
   }).catch(() => {
@@ -29,7 +33,7 @@ export async function call(path, { query = {}, method = "GET", body, timeoutMs =
     throw new Refusal(401, token ? "the token is wrong" : "enter the token");
   }
   const { detail } = await response.json().catch(() => ({ detail: `status ${response.status}` }));
-  throw new Refusal(response.status, detail[0]?.msg ?? detail);
+  throw new Refusal(response.status, detail[0]?.msg?.replace("Value error, ", "") ?? detail);
 }
 
 export const callJson = async (...request) => (await call(...request)).json();

@@ -1,7 +1,7 @@
-// The counts and the trend of scores. A chosen start is kept in the address, so that a reload keeps it.
+// The counts, the kinds of defect and the trend of scores. A chosen start is kept in the address, so that a reload keeps it.
 import { callJson } from "./api.js";
 import { $, make, makeSvg, setText } from "./dom.js";
-import { when } from "./words.js";
+import { joined, when } from "./words.js";
 
 const TITLES = ["Parts", "Yield", "Reject", "Review", "Error"];
 
@@ -17,6 +17,16 @@ function bar([verdict, score], index) {
   return makeSvg("rect", { class: verdict, x: 6 * index, y: 100 - height, width: 5, height });
 }
 
+/** `defects` holds names and counts, the most frequent first. */
+function showDefects(product, defects = []) {
+  const most = Math.max(...defects.map(([, count]) => count)), nameOf = name => name ?? "no name";
+  setText($("frequent"), defects[0]?.[0] ? joined(...defects.map(([name, count]) => `${count} × ${nameOf(name)}`)) : "");
+  setText($("defects-title"), `Defects of ${product}`);
+  $("defects").replaceChildren(...defects.map(([name, count]) => make(
+    "li", {}, make("span", {}, nameOf(name)), make("meter", { max: most, value: count }), make("b", {}, count),
+  )));
+}
+
 const counts = TITLES.map(title => make("b", { id: `count-${title.toLowerCase()}` }, "–"));
 $("counts").append(...TITLES.map((title, index) => make("span", {}, make("small", {}, title), counts[index])));
 
@@ -26,6 +36,7 @@ export async function showCounts(product) {
     const own = new Map(Object.entries(products)).get(product);
     figuresOf(own?.verdicts).forEach((figure, index) => setText(counts[index], `${figure}`));
     setText($("since"), `Since ${when(since)}. The dashed line is the limit.`);
+    showDefects(product, own?.defects);
     $("trend").replaceChildren(...own?.trend.map(bar) ?? []);
     $("products").replaceChildren(...Object.entries(products).map(([name, { verdicts }]) =>
       make("tr", {}, ...[name, ...figuresOf(verdicts)].map(text => make("td", {}, text)))));

@@ -3,9 +3,11 @@ import { openChangeover } from "./changeover.js";
 import { showCounts } from "./counts.js";
 import { $, repeat } from "./dom.js";
 import { PartList } from "./list.js";
+import { refreshMark } from "./marking.js";
 import { showNow } from "./now.js";
 import { openSearch, refreshSearch } from "./search.js";
-import { openViewer, refreshViewer } from "./viewer.js";
+import { showMasters } from "./shift.js";
+import { openViewer } from "./viewer.js";
 
 const rejects = new PartList($("parts"), "There are none.");
 let state; // the last that the station gave
@@ -18,11 +20,12 @@ $("views").onclick = () => openViewer(state.part);
 // Separate loops, so that a slow search of the record never holds the verdict up.
 async function followVerdicts() {
   state = await showNow() ?? state;
-  $("change").disabled = !state;
+  $("change").disabled = $("begin").disabled = !state;
+  if (state) showMasters(state);
   $("views").disabled = !state?.part?.number;
 }
 await repeat(250, followVerdicts);
 rejects.find(["reject", "review", "error"].map(verdict => ["verdict", verdict]));
-for (const refresh of [() => showCounts(state.product), () => rejects.refresh(), refreshSearch, refreshViewer]) {
+for (const refresh of [() => showCounts(state.product), () => rejects.refresh(), refreshSearch, refreshMark]) {
   repeat(700, () => state && refresh());
 }

@@ -1,7 +1,7 @@
 // The banner, the last part with its pictures, and the alarms. Every dialog repeats the banner and the alarms.
 import { Refusal, callJson } from "./api.js";
 import { $, make, setText } from "./dom.js";
-import { joined, numberOf, scoreOf, showViews, when } from "./words.js";
+import { joined, masterOf, numberOf, piecesOf, scoreOf, showViews, when } from "./words.js";
 
 const TIMEOUT_MS = 2000;
 let shown = ""; // the key of the part whose pictures show
@@ -11,8 +11,10 @@ const strips = [...document.querySelectorAll("dialog")].map(dialog => {
   return dialog.firstChild.children;
 });
 
-const captionOf = part =>
-  joined(`Last part ${numberOf(part)}`, part.verdict, part.serial, scoreOf(part), when(part.time), part.source);
+const captionOf = part => joined(
+  `Last part ${numberOf(part)}`, masterOf(part), part.verdict, part.serial,
+  part.defect, piecesOf(part), scoreOf(part), when(part.time), part.source,
+);
 
 /** `part` is given if the word is its verdict. */
 function announce(word, reason, part) {
@@ -26,10 +28,11 @@ function announce(word, reason, part) {
   }
 }
 
-function showAlarms({ faults = {}, drift = {} }) {
+function showAlarms({ faults = {}, drift = {}, masters }) {
   const alarms = [
     ...Object.entries(faults).map(([kind, text]) => make("p", { className: "fault" }, `Fault (${kind}): ${text}`)),
     ...Object.values(drift).map(text => make("p", { className: "drift" }, `Drift: ${text}`)),
+    ...masters?.next ? [make("p", { className: "master" }, `The next part must be a ${masters.next} master.`)] : [],
   ];
   const texts = alarms.map(alarm => alarm.textContent);
   if ($("alarms").textContent !== texts.join("")) $("alarms").replaceChildren(...alarms);

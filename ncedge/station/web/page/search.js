@@ -1,5 +1,5 @@
 // Searching the record, and downloading it. The results have a list of their own, so that they hide no new reject.
-import { callForUrl } from "./api.js";
+import { callForUrl, callJson } from "./api.js";
 import { $, make, setText } from "./dom.js";
 import { PartList } from "./list.js";
 
@@ -7,11 +7,12 @@ const form = $("search-form"), results = new PartList($("results"), "Nothing mat
 
 /** The form as parameters of the record's routes. */
 function parameters() {
-  const { serial, product, verdict, since, until } = Object.fromEntries(new FormData(form));
+  const { serial, product, verdict, defect, since, until } = Object.fromEntries(new FormData(form));
   const number = Number(/^#(\d+)$/.exec(serial.trim())?.[1]);
   return [
     ...number ? [["after", `${number - 1}`], ["before", `${number + 1}`]] : [["serial_contains", serial.trim()]],
     ["product", product],
+    ["defect", defect.trim()],
     ...new URLSearchParams(verdict),
     ...Object.entries({ since, until }).map(([key, time]) => [key, time && new Date(time).toISOString()]),
   ].filter(([, value]) => value);
@@ -26,10 +27,16 @@ function nameTheDownload() {
   setText($("download"), parameters().length ? "Download matches" : "Download all");
 }
 
+async function offerNames(products) {
+  const names = await Promise.all(products.map(product => callJson("screen/defects", { query: { product } }).catch(() => [])));
+  $("known-defects").replaceChildren(...[...new Set(names.flat())].map(name => new Option(name, name)));
+}
+
 /** It always opens with no filter. */
 export function openSearch(products) {
   form.elements.product.replaceChildren(new Option("All", ""), ...products.map(name => new Option(name, name)));
   form.reset();
+  offerNames(products);
   nameTheDownload();
   search();
   $("search").showModal();

@@ -14,8 +14,22 @@ export function when(time) {
 export const joined = (...words) => words.filter(Boolean).join(" · ");
 export const scoreOf = ({ score }) => scoreInWords(score);
 export const numberOf = ({ number }) => number ? `#${number}` : "not recorded";
-export const titleOf = part => `${numberOf(part)} ${(part.kind === "fault" ? "fault" : part.verdict).toUpperCase()}`;
-export const markOf = ({ mark, verdict }) => mark && verdict === "pass" ? "Escape" : MARKS[mark];
+export const masterOf = ({ kind }) => kind === "master" && "Master";
+
+export function titleOf(part) {
+  const word = part.kind === "fault" ? "fault" : part.verdict;
+  return joined(`${numberOf(part)} ${word.toUpperCase()}`, masterOf(part), part.defect);
+}
+
+export function markOf({ mark, verdict, pointed }) {
+  const count = pointed?.places.length, places = `${mark === "good" ? "harmless " : ""}place${count > 1 ? "s" : ""}`;
+  const details = [pointed?.defect, count && `${count} ${places}`].filter(Boolean).join(", ");
+  return mark && `${verdict === "pass" ? "Escape" : MARKS[mark]}${details && ` (${details})`}`;
+}
+
+export function piecesOf({ pieces }) {
+  return pieces?.length && `${pieces.filter(({ verdict }) => verdict === "pass").length} of ${pieces.length} pieces pass`;
+}
 
 /** A figure for each view of a part, and one for its close-up. `pictures` holds their addresses once they are drawn. */
 export function showViews(element, part, pictures) {
@@ -25,7 +39,7 @@ export function showViews(element, part, pictures) {
     "figure",
     { className: result.verdict },
     frame(pictures?.views[name], `The picture of ${name}`),
-    ...part.views.length > 1 ? [make("figcaption", {}, joined(name, result.verdict, scoreOf(result)))] : [],
+    ...part.views.length > 1 ? [make("figcaption", {}, joined(name, result.verdict, scoreOf(result), piecesOf(result)))] : [],
   ));
   if (pictures?.close_up) figures.push(make("figure", { className: "close-up" }, frame(pictures.close_up, "The worst place, enlarged")));
   element.replaceChildren(...figures);
