@@ -12,7 +12,7 @@ import pytest
 from ncedge.formats import record
 from ncedge.formats.record_search import Search, find_parts
 from ncedge.station import archive, retention
-from ncedge.station.marks import Marks
+from ncedge.station.marks import Marks, Opinion
 from tests.station.test_faults import inspect
 
 
@@ -33,7 +33,7 @@ def test_a_part_can_be_marked_as_soon_as_it_has_its_verdict(running, bad_image, 
     station = running(supervised=False, hang=60)
     part = inspect(station, bad_image)
     threading.Timer(0.1, slow_disk.set).start()
-    (filed,) = Marks(station.archive).set(part, "defect")
+    (filed,) = Marks(station.archive).set(part, Opinion(mark="defect"))
     assert filed.read_bytes() == bad_image.read_bytes()
 
 
