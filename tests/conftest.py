@@ -1,6 +1,7 @@
 """Most tests run on tiny encoders with random weights, and every image is drawn by the tests."""
 
 import logging
+import os
 import shutil
 import signal
 import subprocess
@@ -24,7 +25,7 @@ from ncedge.demo.tour import draw_data_set
 from ncedge.export.exporter import export
 from ncedge.imaging.decoding import write_image
 from ncedge.models.weights import fetch
-from ncedge.runtime.backends import engines
+from ncedge.runtime.backends import engines, race
 from ncedge.runtime.pipeline import Pipeline
 from ncedge.settings.loading import load_config
 from tests.drawn import paint
@@ -36,11 +37,13 @@ settings.register_profile("quick", max_examples=30, deadline=None, derandomize=T
 settings.load_profile("quick")
 # A shell starts background jobs with Ctrl-C ignored, and the servers that tests stop with it would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ[race.SWITCH] = "0"  # or this machine's load could decide which graph a test runs
 
 
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(engines, "user_cache_path", lambda _: tmp_path / "user-cache")
+    for module in (engines, race):
+        monkeypatch.setattr(module, "user_cache_path", lambda _: tmp_path / "user-cache")
 
 
 @pytest.fixture(scope="session")

@@ -92,7 +92,7 @@ def bench(
         if pytorch:
             from ncedge.export.timing import TorchBackend
 
-            reduced = TorchBackend.reduced_precisions("fp16") if precision == "auto" else []
+            reduced = TorchBackend.reduced_precisions(["fp16"]) if precision == "auto" else []
             for index, family in enumerate(pipeline.bundle.families):
                 pipeline.backends[index].close()
                 pipeline.backends[index] = TorchBackend(family, (*reduced, "fp32")[0], pytorch)

@@ -14,9 +14,9 @@ from safetensors.numpy import save
 from ncedge import __version__
 from ncedge.calibration.stored_limits import Approvals, rescaled
 from ncedge.errors import NcedgeError
-from ncedge.export.graph import has_float_form, write_float_form, write_graph
+from ncedge.export.graph import float_forms, write_float_form, write_graph
 from ncedge.export.probes import make_probes
-from ncedge.formats.bundle import BundleFamily, BundleManifest, role_in, write_training_notes
+from ncedge.formats.bundle import PRECISIONS, BundleFamily, BundleManifest, role_in, write_training_notes
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import Draft, Part, check_destination, drafting, json_digest
 from ncedge.imaging.fingerprints import SIZE, fingerprint
@@ -47,7 +47,7 @@ def export(
     assert model.manifest
     quantised = bool(model.networks.scales)
     lowest: Literal["fp32", "fp16", "int8"] = "fp32" if precision == "fp32" else "int8" if quantised else "fp16"
-    precisions = list(dict.fromkeys(("fp32", lowest)))
+    precisions = PRECISIONS[: PRECISIONS.index(lowest) + 1]
     with drafting(folder) as draft:
         approvals = Approvals(_former(folder), model.manifest.checksum)
         former = approvals.former.manifest if approvals.former else None
@@ -112,14 +112,15 @@ class _FamilyWriter:
         return BundleFamily(geometry=family.geometry, graph_key=key, branches=branches, products=products)
 
     def _add_graphs(self, index: int, key: str, detector: Detector, state: Tensors, outputs: list[str]) -> None:
-        derived = "int8" in self._precisions and has_float_form(detector)
-        for precision in reversed(self._precisions) if derived else self._precisions:
+        derived = float_forms(detector) if "int8" in self._precisions else []
+        traced = [name for name in ("fp32", self._precisions[-1]) if name not in derived]
+        for precision in dict.fromkeys([*traced, *derived]):  # FP32 is traced first, since halving is for good
             role = role_in(index, f"graph-{precision}")
             if (key, precision) in self._graphs:
                 log.info("Keeping the %s graph and its engines", precision)
                 self._draft.parts[role] = self._graphs[key, precision]
-            elif derived and precision == "fp32":
-                write_float_form(self._draft, role, self._draft.path(role_in(index, "graph-int8")))
+            elif precision in derived:
+                write_float_form(self._draft, role, self._draft.path(role_in(index, "graph-int8")), precision)
             else:
                 log.info("Tracing the %s graph", precision)
                 if precision != "fp32":
@@ -150,7 +151,7 @@ def _fingerprints(family: LearnedFamily) -> dict[str, np.ndarray]:
 
 def _check_against_pytorch(bundle: Bundle, precision: str) -> None:
     errors = []
-    for family in bundle.families:
+    for family in (each for each in bundle.families if precision in each.precisions):
         try:
             backend = open_proven(CpuBackend, family, precision)
         except NcedgeError as error:
@@ -158,7 +159,8 @@ def _check_against_pytorch(bundle: Bundle, precision: str) -> None:
             raise NcedgeError(f"the {precision} graph was not exported: {error}{hint}") from None
         backend.close()
         errors.append(backend.probe_error)
-    log.info("The %s graph is within %.4f%% of PyTorch on the probes", precision, 100 * max(errors))
+    if errors:
+        log.info("The %s graph is within %.4f%% of PyTorch on the probes", precision, 100 * max(errors))
 
 
 def _former(folder: Path) -> Bundle | None:

@@ -69,19 +69,21 @@ def write_graph(draft: Draft, role: str, detector: Detector, state: Tensors, out
         check_graph(path)
 
 
-def write_float_form(draft: Draft, role: str, int8_graph: Path) -> None:
+def write_float_form(draft: Draft, role: str, int8_graph: Path, precision: str) -> None:
     model = onnx.load(int8_graph)
-    rewrite_in_float(model.graph)
+    rewrite_in_float(model.graph, precision)
     with draft.part(role, ".onnx") as path:
         onnx.save(model, path)
         check_graph(path)
 
 
-def has_float_form(detector: Detector) -> bool:
-    """Whether its INT8 graph will hold all that the FP32 graph needs, in one file: no weight may be halved."""
-    quantised = all(isinstance(each, Pixels) or each.is_quantised for each in detector.encoders.values())
+def float_forms(detector: Detector) -> list[str]:
+    """The precisions whose graphs can be made from its INT8 graph, in one file. For FP32, no weight may be halved."""
     weights = sum(tensor.numel() for tensor in detector.state_dict().values())
-    return quantised and not detector.config.branch_networks and 4 * weights < _ONE_FILE_BYTES
+    if 4 * weights >= _ONE_FILE_BYTES:
+        return []
+    quantised = all(isinstance(each, Pixels) or each.is_quantised for each in detector.encoders.values())
+    return ["fp16", *["fp32"] * (quantised and not detector.config.branch_networks)]
 
 
 def check_graph(path: Path) -> None:

@@ -26,7 +26,7 @@ class TorchBackend(Backend):
         return f"PyTorch {torch.__version__}"
 
     @staticmethod
-    def reduced_precisions(lowest: str) -> list[str]:
+    def reduced_precisions(graphs: list[str]) -> list[str]:
         return ["fp16"] if torch.cuda.is_available() else []
 
     def __init__(self, family: Family, precision: str, model_folder: Path) -> None:

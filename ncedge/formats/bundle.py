@@ -11,6 +11,7 @@ from ncedge.formats.products import Geometry, Length, Product, RegionFilter
 from ncedge.formats.storage import MANIFEST, Draft, Manifest, Schema
 
 Axis = Literal["structural", "logical"]
+PRECISIONS = ("fp32", "fp16", "int8")  # of graphs
 
 
 class BranchInfo(Schema):

@@ -4,6 +4,7 @@ import logging
 from importlib import import_module
 
 from ncedge.errors import describe, require
+from ncedge.formats.bundle import PRECISIONS
 from ncedge.runtime.backends.choice import open_backends
 from ncedge.runtime.backends.engines import ANY_RTX, RTX, EngineCache
 from ncedge.runtime.backends.tensorrt import TensorRTBackend
@@ -13,8 +14,8 @@ log = logging.getLogger(__name__)
 
 
 def graph_precisions(bundle: Bundle) -> list[str]:
-    """The precisions that a bundle has a graph for."""
-    return [name for name in ("fp32", "fp16", "int8") if f"graph-{name}" in bundle.manifest.parts]
+    """The precisions that all of a bundle's families have a graph for."""
+    return [name for name in PRECISIONS if all(name in family.precisions for family in bundle.families)]
 
 
 def build_for_target(bundle: Bundle, target: str) -> None:
@@ -22,9 +23,10 @@ def build_for_target(bundle: Bundle, target: str) -> None:
     if target == "rtx":
         require("rtx")
         for family in bundle.families:
-            cache = EngineCache(family, bundle.manifest.precision, import_module(RTX))
-            path, _ = next(cache.stored(ANY_RTX), None) or cache.build(ANY_RTX)
-            log.info("%s is ready; a station checks it against the probes before using it", path)
+            for precision in TensorRTBackend.reduced_precisions(family.precisions) or ["fp32"]:
+                cache = EngineCache(family, precision, import_module(RTX))
+                path, _ = next(cache.stored(ANY_RTX), None) or cache.build(ANY_RTX)
+                log.info("%s is ready; a station checks it against the probes before using it", path)
     elif target in ("auto", "tensorrt"):
         if target == "auto":
             try:

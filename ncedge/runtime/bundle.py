@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from ncedge.datasets.masks import read_mask
-from ncedge.formats.bundle import BundleFamily, BundleManifest, role_in
+from ncedge.formats.bundle import PRECISIONS, BundleFamily, BundleManifest, role_in
 from ncedge.formats.storage import read_manifest
 
 LARGE_GRAPH = "graph.onnx"  # a graph over 2 GB is a folder: this file, and its weights beside it
@@ -49,6 +49,11 @@ class Family:
 
     def path(self, role: str) -> Path:
         return self.bundle.path(role_in(self.index, role))
+
+    @property
+    def precisions(self) -> list[str]:
+        """Those that it has a graph for."""
+        return [name for name in PRECISIONS if role_in(self.index, f"graph-{name}") in self.bundle.manifest.parts]
 
     def graph_checksum(self, precision: str) -> str:
         return self.bundle.manifest.parts[role_in(self.index, f"graph-{precision}")].sha256

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import onnx
@@ -39,8 +40,10 @@ def tests(model, plate):
     return frames, family.predict(frames, family.state())["score"]
 
 
-@pytest.mark.parametrize("precision", ["int8", "fp32"])
-@pytest.mark.parametrize(("name", "convolving"), [("cpu", False), ("openvino", False), ("openvino", True)])
+@pytest.mark.parametrize(
+    ("name", "convolving", "precision"),
+    [*product(["openvino"], [False, True], ["int8", "fp32"]), *product(["cpu"], [False], ["int8", "fp16", "fp32"])],
+)
 def test_each_backend_gives_pytorchs_scores(name, convolving, precision, bundle, tests, monkeypatch):
     monkeypatch.setattr(openvino, "lacks_int8_instructions", lambda: convolving)
     backend = open_proven(BACKENDS[name], Bundle.open(bundle).families[0], precision)
@@ -71,7 +74,7 @@ def test_openvino_finds_every_int8_product_to_convolve(bundle):
 
 def test_the_int8_graph_is_symmetric_and_the_fp32_graph_holds_only_floats(bundle):
     opened = Bundle.open(bundle)
-    assert graph_precisions(opened) == ["fp32", "int8"]
+    assert graph_precisions(opened) == ["fp32", "fp16", "int8"]
     int8, fp32 = (onnx.load(opened.families[0].graph(name)) for name in ("int8", "fp32"))
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in int8.graph.initializer}
     rounding = [node for node in int8.graph.node if node.op_type in ("QuantizeLinear", "DequantizeLinear")]
@@ -85,14 +88,29 @@ def test_the_int8_graph_is_symmetric_and_the_fp32_graph_holds_only_floats(bundle
     assert {types[node.output[0]] for node in graph.node if node.op_type in ("MatMul", "Conv")} == {TensorProto.FLOAT}
 
 
+def test_the_fp16_graph_rounds_as_often_and_keeps_sensitive_arithmetic_in_fp32(bundle):
+    fp16, fp32 = (onnx.load(Bundle.open(bundle).families[0].graph(name)) for name in ("fp16", "fp32"))
+    graph = onnx.shape_inference.infer_shapes(fp16, strict_mode=True).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in [*graph.value_info, *graph.output]}
+    halves, others = (
+        {node.op_type for node in graph.node if (types[node.output[0]] == TensorProto.FLOAT16) == halved}
+        for halved in (True, False)
+    )
+    assert {"MatMul", "Conv"} <= halves and "Conv" not in others
+    assert not halves & {"LayerNormalization", "Round", "Pow", "Sqrt", "ReduceSum", "TopK"}
+    assert len({sum(node.op_type == "Round" for node in each.graph.node) for each in (fp16, fp32)}) == 1
+
+
 @pytest.mark.parametrize("precision", ["int8", "fp32"])
 def test_real_engines_build(own_bundle, precision):
     build_real_engine(own_bundle, precision)
 
 
-def test_tensorrt_takes_the_int8_graph(simulation, own_bundle, good_image, bad_image):
+@pytest.mark.parametrize(("wrong", "runs"), [("int8", "fp16"), ("fp16", "int8")])
+def test_tensorrt_tries_fp16_and_then_int8(wrong, runs, simulation, own_bundle, good_image, bad_image):
+    simulation.faults["tamper"] = lambda graph, out: out.update(score=out["score"] * (f"graph-{wrong}" not in graph))
     with Inspector(own_bundle, "tensorrt") as inspector:
-        assert inspector.precision == "int8" and "graph-int8" in str(simulation.builds[0])
+        assert inspector.precision == runs and "graph-fp16" in str(simulation.builds[0])
         assert [inspector.inspect(path).verdict for path in (good_image, bad_image)] == ["pass", "reject"]
 
 
@@ -139,7 +157,8 @@ def test_an_update_keeps_the_scales_and_the_graphs(own_model, own_bundle, plate)
     before = Bundle.open(own_bundle).manifest.parts
     update(Job(images_in(plate / "test/good"), keep_suspects=True), own_model)
     after = export(own_model, own_bundle, replace=True).manifest.parts
-    assert [after[role] == before[role] for role in ("graph-int8", "graph-fp32", "state")] == [True, True, False]
+    assert all(after[role] == before[role] for role in ("graph-int8", "graph-fp16", "graph-fp32"))
+    assert after["state"] != before["state"]
 
 
 def test_a_later_product_is_learned_with_the_first_scales(own_model, tmp_path):

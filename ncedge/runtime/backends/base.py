@@ -25,9 +25,10 @@ class Backend(ABC):
         """What this backend would run on here. Raises the reason if it cannot."""
 
     @staticmethod
-    def reduced_precisions(lowest: str) -> list[str]:
-        """Those that beat FP32 here, fastest first, for a bundle whose `lowest` precision is fp16 or int8."""
-        return [lowest]
+    def reduced_precisions(graphs: list[str]) -> list[str]:
+        """Those that should beat FP32 here, the likeliest first, for a family with `graphs` in these precisions."""
+        # By TensorRT's kernel plan, the INT8 engine moves more bytes than the FP16 one.
+        return [name for name in ("fp16", "int8") if name in graphs]
 
     @staticmethod
     def remark(precision: str) -> str | None:

@@ -4,6 +4,7 @@ Usage: python -m ncedge.runtime.backends.build_engine MODULE GRAPH ENGINE MAX_PR
 """
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -16,9 +17,11 @@ from ncedge.formats.storage import write_whole
 PORTABLE_TARGETS = ("SM80", "SM86", "SM89", "SM120", "SM121")
 
 
-def build(trt: Any, graph: Path, max_products: int, timings: Path, portable: bool) -> bytes:
-    """A strongly typed engine, so the graph's own casts decide the precision on every TensorRT."""
-    logger = trt.Logger(trt.Logger.WARNING)
+def configure(trt: Any, logger: Any, graph: Path, max_products: int, targets: Sequence[str]) -> tuple[Any, ...]:
+    """The builder, network, config and parser of a strongly typed engine. The graph's own casts decide its precision.
+
+    The parser holds the weights, so it must outlive the build. Only TensorRT for RTX takes `targets`.
+    """
     builder = trt.Builder(logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
@@ -39,12 +42,17 @@ def build(trt: Any, graph: Path, max_products: int, timings: Path, portable: boo
         raise NcedgeError("the optimisation profile was refused")
     if hasattr(trt, "ComputeCapability"):  # TensorRT for RTX
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or it cannot be recorded as a CUDA graph
-        targets = PORTABLE_TARGETS if portable else ("CURRENT",)
         config.num_compute_capabilities = len(targets)
         for index, target in enumerate(targets):
             if not config.set_compute_capability(getattr(trt.ComputeCapability, target), index):
                 raise NcedgeError(f"cannot target {target}")
-    else:  # kernel timings from earlier builds on this GPU make the next one quick
+    return builder, network, config, parser
+
+
+def build(trt: Any, graph: Path, max_products: int, timings: Path, portable: bool) -> bytes:
+    logger, targets = trt.Logger(trt.Logger.WARNING), PORTABLE_TARGETS if portable else ("CURRENT",)
+    builder, network, config, _parser = configure(trt, logger, graph, max_products, targets)
+    if not hasattr(trt, "ComputeCapability"):  # kernel timings from earlier builds on this GPU make the next one quick
         cache = config.create_timing_cache(timings.read_bytes() if timings.is_file() else b"")
         if cache is None or not config.set_timing_cache(cache, False):
             config.set_timing_cache(cache := config.create_timing_cache(b""), False)

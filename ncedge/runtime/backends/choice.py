@@ -1,6 +1,7 @@
 """Choosing a backend. None is handed out before it has passed the bundle's probes."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import ExitStack
 from importlib.metadata import distributions
 from importlib.util import find_spec
@@ -10,6 +11,7 @@ from ncedge.runtime.backends.base import Backend
 from ncedge.runtime.backends.onnx_runtime import CpuBackend, CudaBackend
 from ncedge.runtime.backends.openvino import OpenVinoBackend
 from ncedge.runtime.backends.probes import prove
+from ncedge.runtime.backends.race import Race
 from ncedge.runtime.backends.tensorrt import TensorRTBackend
 from ncedge.runtime.bundle import Bundle, Family
 
@@ -24,29 +26,33 @@ def open_backend(family: Family, name: str = "auto", precision: str = "auto") ->
     """The fastest proven backend. Only what is left to `auto` falls back, and it says so."""
     check_choice("backend", name, ("auto", *BACKENDS))
     check_choice("precision", precision, ("auto", "fp32"))
-    lowest = family.bundle.manifest.precision if precision == "auto" else "fp32"
-    failures = []
+    failures: list[str] = []
     for kind in BACKENDS.values() if name == "auto" else [BACKENDS[name]]:
         try:
-            kind.survey()
-            reduced = kind.reduced_precisions(lowest) if lowest != "fp32" else []
+            runtime = kind.survey()
+            reduced = kind.reduced_precisions(family.precisions) if precision == "auto" else []
         except Exception as error:
             failures.append(f"{kind.name}: {describe(error)}")
             continue
-        for attempt in (*reduced, "fp32"):
-            try:
-                backend = open_proven(kind, family, attempt)
-            except Exception as error:
-                failures.append(f"{kind.name} ({attempt}): {describe(error)}")
-                continue
+        race = Race(family, runtime, [*reduced, "fp32"])
+        if backend := race.winner(_proven(kind, family, race.order, failures)):
             if failures:
                 log.warning("Running %s instead of\n  %s", backend, "\n  ".join(failures))
-            if remark := kind.remark(attempt):
+            if remark := kind.remark(backend.precision):
                 log.info("%s", remark)
             return backend
     if len(failures) == 1:
         raise NcedgeError(f"cannot run {family.bundle.folder} on {failures[0]}")
     raise NcedgeError(f"cannot run {family.bundle.folder}:\n  " + "\n  ".join(failures))
+
+
+def _proven(kind: type[Backend], family: Family, precisions: list[str], failures: list[str]) -> Iterator[Backend]:
+    """Each is opened when it is asked for. Those that fail are added to `failures`."""
+    for precision in precisions:
+        try:
+            yield open_proven(kind, family, precision)
+        except Exception as error:
+            failures.append(f"{kind.name} ({precision}): {describe(error)}")
 
 
 def open_proven(kind: type[Backend], family: Family, precision: str) -> Backend:

@@ -33,8 +33,8 @@ class CpuBackend(Backend):
         return f"ONNX Runtime {import_onnxruntime().__version__} on {platform.machine()}"
 
     @staticmethod
-    def reduced_precisions(lowest: str) -> list[str]:
-        return ["int8"] if lowest == "int8" else []
+    def reduced_precisions(graphs: list[str]) -> list[str]:
+        return ["int8"] if "int8" in graphs else []
 
     def __init__(self, family: Family, precision: str) -> None:
         self.device, self.precision = f"{platform.machine()} CPU", precision
@@ -86,8 +86,8 @@ class CudaBackend(CpuBackend):
         return f"ONNX Runtime {ort.__version__} with CUDA"
 
     @staticmethod
-    def reduced_precisions(lowest: str) -> list[str]:
-        return ["fp16"] if lowest == "fp16" else []  # on CUDA, ONNX Runtime has no integer kernels for Q/DQ
+    def reduced_precisions(graphs: list[str]) -> list[str]:
+        return ["fp16"] if "fp16" in graphs else []  # on CUDA, ONNX Runtime has no integer kernels for Q/DQ
 
     def __init__(self, family: Family, precision: str) -> None:
         self.device, self.precision = "CUDA device 0", precision

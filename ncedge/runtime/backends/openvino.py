@@ -55,10 +55,10 @@ class OpenVinoBackend(Backend):
         return f"OpenVINO {_openvino()[0].__version__.split('-')[0]} on {_cpu('FULL_DEVICE_NAME').strip()}"
 
     @staticmethod
-    def reduced_precisions(lowest: str) -> list[str]:
-        if lowest == "int8":  # BF16 for the rest of that graph saves little time, and fails the probes of real models
+    def reduced_precisions(graphs: list[str]) -> list[str]:
+        if "int8" in graphs:  # BF16 for the rest of that graph saves little time, and fails the probes of real models
             return ["int8"]
-        return ["bf16"] if "BF16" in _cpu("OPTIMIZATION_CAPABILITIES") else []
+        return ["bf16"] if "fp16" in graphs and "BF16" in _cpu("OPTIMIZATION_CAPABILITIES") else []
 
     def __init__(self, family: Family, precision: str) -> None:
         ov, core = _openvino()
