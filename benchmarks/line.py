@@ -68,7 +68,6 @@ class Served:
             if self.process.poll() is not None:
                 sys.exit(f"the station did not start: {log.read_text()}")
             time.sleep(0.1)
-        self.plc.close()
 
     def ask(self, trigger, serial=None):
         """With no serial number, it writes the trigger alone."""
@@ -174,6 +173,7 @@ def run(args, folder, stack):
             starving.join()
         elif fault == "kill -9":
             station.start()
+            station.plc.close()
 
 
 def main():

@@ -1,5 +1,6 @@
 """The station itself: frames go to their parts, and each verdict is recorded before anyone hears of it."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -53,6 +54,7 @@ class Station:
         self.trigger_listeners: list[Callable[[], None]] = []
         self.latest: Entry | None = None
         self.started = timestamp()
+        self.plc_heard = -math.inf  # when its request was last seen
         self.recording_since: float | None = None
         views, belt = list(settings.cameras), settings.belt
         self._belt = belt and Belt[Shot](views, settings.timeout, settings.hold, belt)
@@ -133,6 +135,14 @@ class Station:
         """Triggers may have been missed. No part that came before now is shown as passed."""
         with self._lock:
             self._line.withdraw(reason, time.monotonic())
+
+    def check_plc(self) -> None:
+        """A belt goes on while its PLC is silent, so parts could come to the ejector unnoticed."""
+        settings = self.settings
+        if settings.belt and settings.has_plc and not settings.triggers_itself:
+            silent = time.monotonic() - self.plc_heard > settings.belt.in_view
+            message = "the PLC's request is older than belt.in_view; on a belt, it must come in every cycle"
+            self.faults.set("plc", message if silent else None, "silence")
 
     def follow(self, view: str) -> None:
         """Take a source's frames until it ends."""

@@ -39,6 +39,7 @@ class Supervisor:
     def _keep_time(self) -> None:
         while not self._stopping.wait(_TICK_S):
             self._station.archive.check()
+            self._station.check_plc()
             self._station.settle()
 
     def _retry_backends(self) -> None:

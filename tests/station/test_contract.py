@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 import pytest
@@ -18,6 +18,8 @@ from ncedge.sources.base import Frame
 from ncedge.station.parts import Evidence
 from ncedge.station.plc.connecting import connected
 from ncedge.station.plc.registers import DETAILS, MOST_PIECES, SIZE
+from ncedge.station.plc.triggers import Triggers
+from ncedge.station.supervisor import Supervisor
 from tests.peers import broker, eventually, free_port
 from tests.station import plcs
 
@@ -124,6 +126,18 @@ def test_only_a_parts_own_picture_passes_it_through_faults_lost_connections_and_
         eventually(plc.is_ready)
         assert plc.verdict() != "pass"
         cycle(3, good_image, "pass")
+
+
+def test_a_belt_is_not_ready_while_its_plc_is_silent(running):
+    station = running(supervised=False, modbus=0, belt={"in_view": 60})
+    station.check_plc()
+    assert station.handshake().faults == {"plc"}
+    Triggers(station).write(0, "", None, serial_in_request=False)
+    station.check_plc()
+    assert not station.handshake().faults
+    station.plc_heard -= 61
+    with closing(Supervisor(station)):
+        assert "in every cycle" in eventually(station.faults.stopping)
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ class Polling:
             refusal = "the trigger came while the station was not connected" if self._looked == -math.inf else None
             if not self._station.settings.triggers_itself:
                 self._station.trigger(self._trigger, serial, product, self._looked, refusal)
-        self._looked = began
+        self._looked = self._station.plc_heard = began
 
     def _show(self, blocks: dict[int, list[int]]) -> None:
         """All of them at each heartbeat, in case the PLC has cleared them."""

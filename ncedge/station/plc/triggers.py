@@ -19,7 +19,8 @@ class Triggers:
         """Returns whether the serial number must be cleared. A PLC may repeat its whole request in every cycle."""
         # The last write may have been long on its way. But it was sent after the one before it had been answered.
         since = self._written[0]
-        self._written.append(time.monotonic())
+        self._station.plc_heard = now = time.monotonic()
+        self._written.append(now)
         if not self._station.settings.triggers_itself and self._station.trigger(value, serial, product, since):
             self._used = serial or self._used
             return True
