@@ -162,10 +162,11 @@ class Record:
             (given,) = self._database.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()
         self.last_number: int = max(given, numbers_used)
         self.missing = range(given + 1, numbers_used + 1)  # numbers that were given, and are not in this file
+        self._paths = self._path, folder / f"{DATABASE}-wal"
         self._files = self._identities()
 
     def _identities(self) -> list[int]:
-        return [path.stat().st_ino for path in (self._path, self._path.with_name(f"{DATABASE}-wal"))]
+        return [path.stat().st_ino for path in self._paths]
 
     def check(self) -> None:
         """SQLite goes on writing to a deleted file without complaint."""

@@ -132,7 +132,7 @@ class WatchedFolder(Feed):
         """None unless the file was whole, and did not change while it was read."""
         arrivals, changed = self._arrivals, arrival.changed
         try:
-            if is_being_written(path):
+            if is_being_written(path, local=not isinstance(arrivals, SharedArrivals)):
                 self._closed.wait(min(_WRITER_S, (time.monotonic() - changed) / 2))  # soon at first
                 return None
             taken, status = arrivals.taken(path, arrival) - self._delay_s, path.stat()

@@ -25,18 +25,21 @@ def needs_listing(path: Path) -> bool:
     return False
 
 
-def is_being_written(path: Path) -> bool:
-    """Linux refuses a read lease while a file is open or mapped for writing. Only its owner and root may ask."""
+def is_being_written(path: Path, local: bool = False) -> bool:
+    """Linux refuses a read lease while a file is open or mapped for writing. Only its owner and root may ask.
+
+    Saying that the file is `local` saves a look at all the mounts.
+    """
     if sys.platform != "linux" or not path.is_file():
         return False
     import fcntl
 
     try:
-        with path.open("rb") as file:  # closing it ends the lease
+        with path.open("rb", buffering=0) as file:  # closing it ends the lease
             fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # or a writer that came just now would end this process
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except BlockingIOError:
-        return not needs_listing(path)  # a share refuses for reasons of its own
+        return local or not needs_listing(path)  # a share refuses for reasons of its own
     except OSError:
         pass
     return False
