@@ -31,7 +31,8 @@ import torch
 from ncedge.datasets.layouts import find_good_images, find_samples
 from ncedge.export.exporter import export
 from ncedge.imaging.decoding import read_image
-from ncedge.imaging.preprocessing import preprocess
+from ncedge.imaging.preprocessing import views_of
+from ncedge.locating.faults import MISPLACED, fault_of_piece, faults_of_frame
 from ncedge.models.device import pick_device
 from ncedge.progress import stderr
 from ncedge.runtime.pipeline import Pipeline
@@ -105,12 +106,17 @@ def trial(args, folder, view, seed):
         record |= extra
     else:
         with cached_in(args.cache):
-            found = [
-                family.predict(preprocess(read_image(each.path), family.geometry)[None], state) for each in samples
-            ]
-        scores, branches = (np.concatenate([each[name] for each in found]) for name in ("score", "branches"))
+            scores, branches = map(np.array, zip(*(judged(family, state, each.path) for each in samples), strict=True))
     raw = product.calibration.reference * branches.astype(float) ** (1 / product.calibration.exponent)
     return {"rejected": (scores > 1).tolist()} | record | {"scores": scores.tolist(), "raw": raw.tolist()}
+
+
+def judged(family, state, path):
+    """An image's score and branches. A part that lies wrongly scores at least MISPLACED, as on a station."""
+    (view,), locator = views_of(read_image(path), family.geometry), family.geometry.locator
+    found = family.predict(view.frame[None], state)
+    misplaced = locator and (fault_of_piece(view.piece, view.scene, locator) or faults_of_frame(view.scene, locator))
+    return max(found["score"].item(), MISPLACED * bool(misplaced)), found["branches"][0]
 
 
 def through_bundle(model, folder, samples):

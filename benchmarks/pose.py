@@ -15,7 +15,7 @@ import numpy as np
 import ncedge
 from ncedge.datasets.layouts import find_good_images, find_samples
 from ncedge.imaging.decoding import read_image, write_image
-from ncedge.imaging.presence import learn_presence, part_mask
+from ncedge.locating.presence import learn_presence, part_mask
 
 from common import auroc, data_sets, parser, print_row, write_tables
 

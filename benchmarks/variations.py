@@ -15,7 +15,7 @@ import numpy as np
 from ncedge import Inspector
 from ncedge.datasets.layouts import find_samples
 from ncedge.imaging.decoding import read_image
-from ncedge.imaging.presence import learn_presence, part_mask
+from ncedge.locating.presence import learn_presence, part_mask
 
 from common import data_sets, parser, print_row, write_tables
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ncedge.formats.bundle import BranchInfo
-from ncedge.imaging.presence import learn_presence, part_mask
+from ncedge.locating.presence import learn_presence, part_mask
 from ncedge.models.branch import Branch
 from ncedge.models.coreset import greedy_coreset
 from ncedge.models.encoders import Features, unit

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ncedge.calibration.limits import MIN_PARTS, promise, supported_rate, upper_limit
-from ncedge.calibration.screening import FENCE, Oddness, is_group
 from ncedge.calibration.stored_limits import at_factor, signed, store_limits
 from ncedge.errors import NcedgeError, name_some
 from ncedge.formats.products import Product, rounded_scores
@@ -21,6 +20,7 @@ from ncedge.imaging.vitals import Vitals, baseline, vitals
 from ncedge.progress import progress
 from ncedge.runtime.bundle import Bundle
 from ncedge.runtime.learned import learned_among
+from ncedge.runtime.oddness import FENCE, Oddness, is_group
 from ncedge.runtime.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def _measure(folder: Path, images: Sequence[Path], backend: str) -> dict[str, li
             if result.product is None or findings is None or frame is None:
                 log.warning("Left out %s: %s", path, result.reason)
                 continue
-            marks[index] = fingerprint(frame)
+            marks[index] = fingerprint(frame, findings.anomaly.window)
             if not is_copy(marks[index], marks[:index]):
                 oddness = Oddness.of(findings.score, findings.unfiltered.values, frame, findings.product.presence)
                 found[result.product].append(_Measured(path, oddness, vitals(frame)))

@@ -95,6 +95,9 @@ def _describe_folder(folder: Path, json: bool) -> None:
                 "{}×{}".format(*shape["size"]) + tiles + (f", from {tuple(shape['roi'])}" if shape["roi"] else ""),
             )
         )
+        if locator := shape.get("locator"):
+            one = "found and aligned" if locator["aligned"] else "its place, angle and size are checked"
+            rows.append(("part", "each piece is found and judged" if locator["several"] else one))
         rows.append(
             ("branches", ", ".join([branch["name"] for branch in family.get("branches", ())] or config["branches"]))
         )

@@ -44,7 +44,10 @@ def train(
         Option(metavar="NAME[=IMAGE:X,Y,W,H]", help="Count a part, by name or from one marked example."),
     ] = None,
     counter: Annotated[str | None, Option(help="The network that counts by name. [default: facebook/sam3]")] = None,
-    free_pose: Annotated[bool, Option("--free-pose", help="Parts may lie at any angle, and move.")] = False,
+    free_pose: Annotated[bool, Option("--free-pose", help="The part may lie anywhere, at any angle.")] = False,
+    piece: Annotated[
+        str | None, Option(metavar="IMAGE:X,Y,W,H", help="A frame holds one or more pieces like this; judge each.")
+    ] = None,
     defects: Defects = None,
     keep_suspects: KeepSuspects = False,
     device: Device = "auto",
@@ -65,14 +68,13 @@ def train(
         count=count or (),
         counter=counter,
         free_pose=free_pose or None,
+        piece=piece,
         defects=defects or (),
         keep_suspects=keep_suspects,
         device=device,
         force=force,
     )
     _print_report(model)
-    if free_pose:
-        print("Turned copies can set the limit far too high. Run `ncedge calibrate` on new images of good parts.")
     print(f"Wrote {output}")
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from ncedge.formats.locator import Locator
 from ncedge.formats.storage import Schema
 
 Offset = Annotated[int, Field(ge=0)]
@@ -41,6 +42,17 @@ class Geometry(Schema):
     light: Length | None = None  # the mean grey level at which the encoders see every frame
     zoom: float = Field(1, ge=1)  # zoomed branches see the input as it is, and the others this many times smaller
     pixel_format: PixelFormat | None = None
+    locator: Locator | None = None  # None if no part is looked for
+
+    @property
+    def aligned(self) -> bool:
+        """Whether the input is a piece that was cut out, in place of the frame."""
+        return bool(self.locator and self.locator.aligned)
+
+    @property
+    def pieces(self) -> int:
+        """How many share a good frame's chance of a false reject. Where their number varies, each is a part."""
+        return (self.locator and self.locator.seen and self.locator.seen.count) or 1
 
     @property
     def coarse(self) -> "Geometry":

@@ -22,9 +22,17 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 def overlay(
-    pixels: np.ndarray, anomaly: AnomalyMap | None, regions: Boxes, instances: Boxes, longest: int = LONGEST
+    pixels: np.ndarray,
+    anomaly: AnomalyMap | None,
+    regions: Boxes,
+    instances: Boxes,
+    longest: int = LONGEST,
+    pieces: Iterable[tuple[np.ndarray, str]] = (),
 ) -> np.ndarray:
-    """A BGR picture of a frame with its heatmap, and with boxes given as x, y, width, height in its pixels."""
+    """A BGR picture of a frame with its heatmap, and with boxes given as x, y, width, height in its pixels.
+
+    Each of the `pieces` is its (N, 2) outline and its verdict.
+    """
     height, width = pixels.shape[:2]
     scale = min(longest / max(height, width), max(1, _NARROWEST / width))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
@@ -38,6 +46,9 @@ def overlay(
         values = anomaly.in_source(size)
         # Branches that peak in different places can reject a part whose map stays under the limit.
         picture = _with_heat(picture, values / np.clip(NEAR_PEAK * values.max(), 1e-6, 1) if len(marked) else values)
+    for outline, verdict in pieces:
+        points = [np.rint(scale * outline).astype(np.int32)]
+        cv2.polylines(picture, points, True, COLOURS[verdict], max(2, max(size) // 300), cv2.LINE_AA)
     for box in instances:
         cv2.rectangle(picture, [round(scale * value) for value in box], _INSTANCE, 2)
     _mark(picture, marked)

@@ -1,5 +1,6 @@
 """The one way from a frame to model input, for training and station alike."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 
 import cv2
@@ -8,26 +9,62 @@ import numpy as np
 from ncedge.errors import ImageError
 from ncedge.formats.products import Geometry
 from ncedge.imaging.decoding import check_pixels
+from ncedge.locating.finder import Finder, Found, Scene, resampled
+from ncedge.locating.poses import shrunk
+from ncedge.resizing import resize
 
 Size = tuple[int, ...]  # width, height
 Edges = list[list[int]]  # along x, then along y
 
 BLANK_RANGE = 3  # grey levels
+_GLANCE = 256  # pixels a side, in which a frame of pieces is checked for being blank
 _TO_RGB = {1: cv2.COLOR_GRAY2RGB, 3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGB}
 
 
-def preprocess(pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """(H, W, 3) uint8 RGB at the model's size, from a grey, BGR or BGRA frame of any size."""
-    check_pixels(pixels)
-    pixels = crop(pixels, geometry)
-    if pixels.dtype == np.uint16:
-        pixels = cv2.convertScaleAbs(pixels, alpha=255 / (2**geometry.bit_depth - 1))
-    small = np.atleast_3d(to_input_image(pixels, geometry))
-    frame = cv2.cvtColor(small, _TO_RGB[small.shape[2]])
-    darkest, brightest, _, _ = cv2.minMaxLoc(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY))
+@dataclass(frozen=True)
+class View:
+    """One input of the model: a whole frame, or one of its pieces. Places are in the viewport's pixels."""
+
+    frame: np.ndarray  # (H, W, 3) uint8 RGB
+    scene: Scene | None = None  # if a part is looked for
+    piece: Found | None = None
+    window: np.ndarray | None = None  # (2, 3) from the input to the viewport, if the piece was cut out
+
+
+def views_of(pixels: np.ndarray, geometry: Geometry) -> list[View]:
+    """All that the model sees of a grey, BGR or BGRA frame of any size. There is at least one."""
+    pixels = seen_of(pixels, geometry)
+    whole = (
+        shrunk(pixels, max(1, max(pixels.shape) / _GLANCE)) if geometry.aligned else to_input_image(pixels, geometry)
+    )
+    darkest, brightest, _, _ = cv2.minMaxLoc(cv2.cvtColor(frame := to_rgb(whole), cv2.COLOR_RGB2GRAY))
     if brightest - darkest <= BLANK_RANGE:
         raise ImageError("the frame is blank and shows no part; check the light, lens and trigger")
-    return frame
+    if not geometry.locator:
+        return [View(frame)]
+    scene, size = (finder := Finder(geometry.locator)).scene(pixels), geometry.size
+    if not geometry.aligned:
+        return [View(frame, scene, scene.pieces[0])]
+    return [
+        View(to_rgb(finder.cut(pixels, scene, piece, size)), scene, piece, finder.window(piece.pose, scene.size, size))
+        for piece in scene.pieces
+    ]
+
+
+def preprocess(pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """The (H, W, 3) uint8 RGB input for a frame, or for the first of its pieces."""
+    return views_of(pixels, geometry if geometry.aligned else geometry.model_copy(update={"locator": None}))[0].frame
+
+
+def seen_of(pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """The viewport of a frame, in 8 bits."""
+    check_pixels(pixels)
+    pixels = crop(pixels, geometry)
+    return cv2.convertScaleAbs(pixels, alpha=255 / (2**geometry.bit_depth - 1)) if pixels.dtype == np.uint16 else pixels
+
+
+def to_rgb(pixels: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(pixels, _TO_RGB[np.atleast_3d(pixels).shape[2]])
 
 
 def viewport(shape: tuple[int, ...], geometry: Geometry) -> tuple[int, int, int, int]:
@@ -49,9 +86,10 @@ def to_input_image(pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
     return _warp(pixels, *_edges(pixels.shape[1::-1], geometry))
 
 
-def to_input_mask(mask: np.ndarray, pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """(H, W) float32 from 0 to 1 at the model's size, from a bool mask over the source image `pixels`."""
-    return to_input_image(crop(mask.astype(np.float32), geometry), geometry)
+def to_input_mask(mask: np.ndarray, window: np.ndarray | None, geometry: Geometry) -> np.ndarray:
+    """(H, W) float32 from 0 to 1 at the model's size, from a bool mask over the source image and a view's window."""
+    seen = crop(mask.astype(np.float32), geometry)
+    return to_input_image(seen, geometry) if window is None else resampled(seen, window, geometry.size)
 
 
 def to_viewport_image(values: np.ndarray, size: Size, geometry: Geometry) -> np.ndarray:
@@ -88,20 +126,3 @@ def _warp(pixels: np.ndarray, source: Edges, target: Edges) -> np.ndarray:
         for cuts, goals in zip(source, target, strict=True)
     )
     return cv2.vconcat([cv2.hconcat([resize(pixels[y, x], (w, h)) for x, w in columns]) for y, h in rows])
-
-
-def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Halve each side while it is over twice its target, then interpolate to (width, height).
-
-    No step skips a pixel, so small defects survive, at a fraction of the cost of area averaging.
-    """
-    while True:
-        current = pixels.shape[1::-1]
-        step = [(now + 1) // 2 if now > 2 * goal else now for now, goal in zip(current, size, strict=True)]
-        if tuple(step) == current:
-            return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
-        if pixels.dtype == np.uint8 and (step[0], 2 * step[1]) == current:
-            # The very bytes of `cv2.resize`, which has no fast path for halving the height alone.
-            pixels = cv2.addWeighted(pixels[::2], 0.5, pixels[1::2], 0.5, 0.25)
-        else:
-            pixels = cv2.resize(pixels, step, interpolation=cv2.INTER_LINEAR)

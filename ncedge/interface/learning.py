@@ -31,6 +31,7 @@ def train(
     count: str | Sequence[str] = (),
     counter: FilePath | None = None,
     free_pose: bool | None = None,
+    piece: str | None = None,
     defects: FilePaths = (),
     keep_suspects: bool = False,
     device: str = "auto",
@@ -38,8 +39,8 @@ def train(
 ) -> "Model":
     """Learn a model from good images, and write it to the folder `output`.
 
-    The options are those of `ncedge train`. `roi` is (x, y, width, height) in pixels, and each entry of
-    `count` is written as on the command line. `defects` are images of bad parts, with no masks needed.
+    The options are those of `ncedge train`. `roi` is (x, y, width, height) in pixels, and `piece` and each
+    entry of `count` are written as on the command line. `defects` are images of bad parts, with no masks needed.
     With `keep_suspects`, images are learned as good even if they look defective.
 
     Raises:
@@ -58,6 +59,7 @@ def train(
             roi=roi.split(",") if isinstance(roi, str) else roi,
             smallest_defect=smallest_defect,
             free_pose=free_pose,
+            piece=piece,
         )
         paths = _good_images(images)
         bad = find_defects(as_paths(defects), paths)
@@ -148,8 +150,13 @@ class Model:
         from ncedge.export.standalone import standalone_files, standalone_graphs, write_standalone_files
 
         with plain_errors():
-            families = len(read_manifest(self.folder, ModelManifest).families)
-            graphs = standalone_graphs(Path(standalone), families) if standalone else []
+            families = read_manifest(self.folder, ModelManifest).families
+            if (standalone or target == "triton") and any(family.geometry.aligned for family in families):
+                raise UsageError(
+                    "this model finds and aligns its part, which takes ncedge's runtime. For one ONNX file or for "
+                    "Triton, train with `locate: false`, and without --piece or --free-pose"
+                )
+            graphs = standalone_graphs(Path(standalone), len(families)) if standalone else []
             for path in (path for graph in graphs for path in standalone_files(graph)):
                 if path.exists() and not force:
                     raise NcedgeError(f"{path} exists; add --force to replace it")

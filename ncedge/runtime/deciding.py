@@ -28,6 +28,7 @@ class Evidence:
     miscounted: bool = False  # a thing of which good parts always hold the same number
     unknown: bool = False  # it is like no product that was learned
     empty: bool = False  # there is no part
+    misplaced: bool = False  # the part, or what is around it, does not lie as in the good images
     faulty: bool = False  # the frame cannot be judged
 
 
@@ -36,7 +37,7 @@ def decide(evidence: Evidence, rules: Rules) -> Verdict:
         return "reject"
     if evidence.faulty or not math.isfinite(evidence.score):
         return "error"
-    if evidence.miscounted or evidence.empty:
+    if evidence.miscounted or evidence.empty or evidence.misplaced:
         return "reject"
     if evidence.score <= rules.threshold or _only_specks(evidence, rules):
         return "pass"

@@ -4,13 +4,34 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ncedge.formats.bundle import Axis
-from ncedge.runtime.deciding import Rules
+from ncedge.locating.faults import MISPLACED
+from ncedge.runtime.deciding import Rules, decide
 from ncedge.runtime.findings import BranchScore, Findings
 from ncedge.runtime.regions import find_regions
 from ncedge.runtime.result import Region, Result, Verdict
 
 
 def explain(findings: Findings, verdict: Verdict, rules: Rules, source: str | None) -> Result:
+    """How the part lies is said first, and then anything that the graph found."""
+    if verdict == "error" or not findings.misplaced or findings.empty:
+        return _explain(findings, verdict, rules, source)
+    rest = replace(findings, misplaced=())
+    result = _explain(rest, own := decide(rest.evidence(rules), rules), rules, source)
+    result = replace(result, score=max(findings.score, MISPLACED))
+    left, top, _, _ = findings.anomaly.viewport
+    boxes = [fault.box for fault in findings.misplaced if fault.box]
+    regions = tuple(Region((left + x, top + y, w, h), w * h, MISPLACED) for x, y, w, h in boxes)
+    reasons = [fault.reason for fault in findings.misplaced]
+    if findings.unknown and not findings.familiar:
+        return replace(result, regions=regions)
+    if own == "pass" or (findings.anomaly.window is not None and any(fault.is_lost for fault in findings.misplaced)):
+        return replace(result, verdict=verdict, axis="logical", reason="; ".join(reasons), regions=regions)
+    return replace(
+        result, verdict=verdict, reason="; ".join([*reasons, result.reason]), regions=result.regions + regions
+    )
+
+
+def _explain(findings: Findings, verdict: Verdict, rules: Rules, source: str | None) -> Result:
     if verdict == "error":
         return Result(source=source, verdict=verdict, reason=findings.fault)
     result = Result(
@@ -23,7 +44,7 @@ def explain(findings: Findings, verdict: Verdict, rules: Rules, source: str | No
     )
     if findings.empty and not findings.fault:
         return replace(result, reason="no part: the frame shows only the background")
-    if findings.unknown:
+    if findings.unknown and (findings.fault or not findings.familiar):
         reasons = f"unknown product: the nearest is {findings.product.name}", findings.fault
         return replace(result, reason="; ".join(filter(None, reasons)))
     result = replace(

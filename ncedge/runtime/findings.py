@@ -12,10 +12,13 @@ from ncedge.formats.bundle import BranchInfo
 from ncedge.formats.products import Presence, Product
 from ncedge.fusion import p_norm
 from ncedge.imaging.anomaly_map import AnomalyMap
-from ncedge.imaging.presence import is_empty, part_mask
+from ncedge.imaging.preprocessing import View
+from ncedge.locating.faults import Fault, fault_of_piece
+from ncedge.locating.presence import is_empty, part_mask
 from ncedge.runtime.backends.base import Tensors
 from ncedge.runtime.bundle import Family
 from ncedge.runtime.deciding import Evidence, Rules
+from ncedge.runtime.oddness import Oddness
 from ncedge.runtime.regions import final_map, find_regions
 
 _ASPECT_SLACK = 1.25
@@ -50,11 +53,13 @@ class Findings:
     branches: tuple[BranchScore, ...]  # those that the product uses
     product: Product  # the nearest
     unknown: bool
+    familiar: bool = False  # it is unknown only for something local, such as all its screws being missing
     anomaly: AnomalyMap
     unfiltered: AnomalyMap  # before a region filter, which could hide a large, faint defect
     counts: tuple[Count, ...] = ()
     empty: bool = False  # the frame shows only the background
     fault: str = ""  # why the frame cannot be judged
+    misplaced: tuple[Fault, ...] = ()
 
     def evidence(self, rules: Rules) -> Evidence:
         off_map = [branch for branch in self.branches if not branch.info.local]
@@ -67,6 +72,7 @@ class Findings:
             miscounted=any(count.veto and count.observed != count.expected for count in self.counts),
             unknown=self.unknown,
             empty=self.empty,
+            misplaced=bool(self.misplaced),
             faulty=bool(self.fault),
         )
 
@@ -79,12 +85,14 @@ class OutputReader:
         state = family.state()
         self._weights, self._limits = state["calibration.weight"].tolist(), state["calibration.limit"].tolist()
 
-    def __call__(self, outputs: Tensors, frame: np.ndarray, shape: tuple[int, ...]) -> Findings:
-        """The findings for the model's input `frame`, which came from a source image of this array shape."""
+    def __call__(self, outputs: Tensors, view: View, shape: tuple[int, ...]) -> Findings:
+        """The findings for a view of a source image of this array shape."""
         if broken := [name for name, values in outputs.items() if not np.isfinite(values).all()]:
             raise ImageError(f"the model's {broken[0]} is not finite")
         index, region_filter = int(outputs["product"]), self._manifest.region_filter
-        product, anomaly = self._info.products[index], self._anomaly_map(final_map(outputs, region_filter), shape)
+        product, frame, locator = self._info.products[index], view.frame, self._info.geometry.locator
+        anomaly = self._anomaly_map(final_map(outputs, region_filter), view, shape)
+        fault = fault_of_piece(view.piece, view.scene, locator) if view.piece and view.scene and locator else None
         branches = zip(self._info.branches, outputs["branches"].tolist(), self._weights[index], strict=True)
         return Findings(
             score=float(outputs["score"]),
@@ -92,19 +100,21 @@ class OutputReader:
             norm=self._manifest.norm,
             branches=tuple(BranchScore(info, score, weight) for info, score, weight in branches if weight > 0),
             product=product,
-            unknown=bool(outputs["novelty"] > 1),
+            unknown=(unknown := bool(outputs["novelty"] > 1)),
+            familiar=unknown and _is_familiar(outputs["map"], frame, product),
             anomaly=_part_first(anomaly, frame, product.presence) if product.presence else anomaly,
-            unfiltered=self._anomaly_map(outputs["map"], shape) if region_filter else anomaly,
+            unfiltered=self._anomaly_map(outputs["map"], view, shape) if region_filter else anomaly,
             counts=tuple(self._counts(outputs, product, anomaly)),
             empty=product.presence is not None and is_empty(frame, product.presence),
             fault=misshapen(anomaly.viewport, product),
+            misplaced=(fault,) if fault else (),
         )
 
-    def _anomaly_map(self, cells: np.ndarray, shape: tuple[int, ...]) -> AnomalyMap:
+    def _anomaly_map(self, cells: np.ndarray, view: View, shape: tuple[int, ...]) -> AnomalyMap:
         values = cv2.resize(cells, self._info.geometry.size)
         if self._ignored is not None:
             values[self._ignored] = 0
-        return AnomalyMap(values, self._info.geometry, shape[:2])
+        return AnomalyMap(values, self._info.geometry, shape[:2], view.window)
 
     def _counts(self, outputs: Tensors, product: Product, anomaly: AnomalyMap) -> Iterator[Count]:
         for branch in self._info.branches:
@@ -137,6 +147,11 @@ def misshapen(box: tuple[int, int, int, int], product: Product) -> str:
         f"the frame's shape, {box[2]}×{box[3]}, is far from the training images' "
         f"(width / height from {least:.2f} to {greatest:.2f})"
     )
+
+
+def _is_familiar(cells: np.ndarray, frame: np.ndarray, product: Product) -> bool:
+    usual = product.level and product.level / product.limit_factor
+    return bool(usual) and Oddness.of(0, cells, frame, product.presence).is_local(usual)
 
 
 def _part_first(anomaly: AnomalyMap, frame: np.ndarray, presence: Presence) -> AnomalyMap:

@@ -10,7 +10,7 @@ import numpy as np
 from ncedge.errors import ImageError, name_some
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.fingerprints import fingerprint, is_copy
-from ncedge.imaging.preprocessing import preprocess
+from ncedge.imaging.preprocessing import views_of
 from ncedge.runtime.bundle import Bundle
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,8 @@ def learned_among(bundle: Bundle, paths: Sequence[Path], defective: bool = False
         marks = family.fingerprints().get("defects" if defective else "good", np.empty(0))
         for path in paths if len(marks) else ():
             with suppress(ImageError):  # it is named when it is inspected
-                if is_copy(fingerprint(preprocess(read_image(path), family.info.geometry)), marks):
+                views = views_of(read_image(path), family.info.geometry)
+                if any(is_copy(fingerprint(view.frame, None if defective else view.window), marks) for view in views):
                     found.add(path)
     if found:
         log.warning("Left out %d images that the model learned: %s", len(found), name_some(sorted(found)))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +16,15 @@ from ncedge.errors import ImageError, NcedgeError, UsageError, describe, plain_e
 from ncedge.imaging.decoding import LARGE_BYTES, decoded, read_bytes
 from ncedge.imaging.overlays import LONGEST, overlay, with_banner
 from ncedge.imaging.pixel_formats import mismatch
-from ncedge.imaging.preprocessing import preprocess
+from ncedge.imaging.preprocessing import View, views_of
+from ncedge.locating.probe import prove_finder
 from ncedge.runtime.backends.base import Backend, Tensors
 from ncedge.runtime.backends.choice import open_backends
 from ncedge.runtime.backends.probes import run_all
 from ncedge.runtime.bundle import Bundle
-from ncedge.runtime.deciding import Rules, decide
-from ncedge.runtime.explaining import explain
+from ncedge.runtime.deciding import Rules
 from ncedge.runtime.findings import Findings, OutputReader
+from ncedge.runtime.pieces import judge
 from ncedge.runtime.result import Result
 from ncedge.runtime.routing import rank_families
 
@@ -36,8 +38,8 @@ class Prepared:
     source: str | None
     shape: tuple[int, ...] = ()  # as decoded
     family: int | None = None  # the likeliest to know it
-    frame: np.ndarray | None = None  # that family's input
-    others: Iterable[tuple[int, np.ndarray]] = ()  # further families with their inputs, perhaps made on demand
+    views: Sequence[View] = ()  # that family's inputs
+    others: Iterable[tuple[int, list[View]]] = ()  # further families with their inputs, perhaps made on demand
     fault: str = "not inspected"
     stages_ms: dict[str, float] = field(default_factory=dict)
     misfit: str | None = None  # why the likeliest family of all cannot take its depth or colour mode
@@ -46,6 +48,10 @@ class Prepared:
         """A copy that no longer needs the image's own pixels."""
         return replace(self, others=list(self.others))
 
+    def blacked(self) -> "Prepared":
+        """A copy with one black input, to try a backend with."""
+        return replace(self, views=[View(np.zeros_like(view.frame)) for view in self.views[:1]])
+
 
 @dataclass(frozen=True)
 class Inspection:
@@ -53,16 +59,18 @@ class Inspection:
 
     result: Result
     stages_ms: dict[str, float] = field(default_factory=dict)
-    frame: np.ndarray | None = None  # the model's input, if the image got that far
+    frame: np.ndarray | None = None  # the model's input, or that of the worst piece, if the image got that far
     findings: Findings | None = None
     backend_failed: bool = False
+    borders: tuple[np.ndarray, ...] = ()  # (N, 2) points around each piece that was cut out
 
     def overlay(self, pixels: np.ndarray, longest: int = LONGEST, banner: bool = True) -> np.ndarray:
-        """A BGR picture of the image that was inspected, with its heatmap, regions and miscounted things."""
+        """A BGR picture of the image that was inspected, with its heatmap, regions, pieces and miscounted things."""
         result, anomaly = self.result, self.findings.anomaly if self.findings else None
         wrong = [name for name, count in result.counts.items() if count["observed"] != count["expected"]]
         instances = [box for name in wrong for box in result.instances[name]]
-        picture = overlay(pixels, anomaly, [region.box for region in result.regions], instances, longest)
+        pieces = zip(self.borders, (piece.verdict for piece in result.pieces), strict=False)
+        picture = overlay(pixels, anomaly, [region.box for region in result.regions], instances, longest, pieces)
         return with_banner(picture, result.verdict, result.score, result.reason) if banner else picture
 
 
@@ -86,6 +94,8 @@ class Pipeline:
         with plain_errors():
             self.bundle = Bundle.open(folder)
             self._readers = [OutputReader(family) for family in self.bundle.families]
+            for locator in filter(None, (family.info.geometry.locator for family in self.bundle.families)):
+                prove_finder(locator)
         manifest = self.bundle.manifest
         self.rules = Rules(
             manifest.review if review is None else review, manifest.min_region if min_region is None else min_region
@@ -145,13 +155,13 @@ class Pipeline:
         if not (order := [index for index, problem in misfits.items() if not problem]):
             raise ImageError(misfit)
 
-        def others() -> Iterator[tuple[int, np.ndarray]]:
+        def others() -> Iterator[tuple[int, list[View]]]:
             for index in order[1:]:
                 with suppress(ImageError):
-                    yield index, preprocess(pixels, families[index].geometry)
+                    yield index, views_of(pixels, families[index].geometry)
 
-        frame = preprocess(pixels, families[order[0]].geometry)
-        image = Prepared(source, pixels.shape, order[0], frame, others(), stages_ms=stages_ms, misfit=misfit)
+        views = views_of(pixels, families[order[0]].geometry)
+        image = Prepared(source, pixels.shape, order[0], views, others(), stages_ms=stages_ms, misfit=misfit)
         return image if order[1:] and pixels.nbytes <= LARGE_BYTES else image.detached()
 
     def finish(self, images: Sequence[Prepared]) -> list[Inspection]:
@@ -168,35 +178,33 @@ class Pipeline:
             with _timed(model_ms, "model"), self._lock:
                 if self._closed:
                     raise NcedgeError("the inspector is closed")
-                frames = np.array([image.frame for image in images])
+                frames = np.array([view.frame for image in images for view in image.views])
                 outputs = run_all(self.backends[family], frames, self.bundle.manifest.batch)
-            return [
-                self._judge(image, {name: values[index] for name, values in outputs.items()}, model_ms["model"])
-                for index, image in enumerate(images)
-            ]
+            each = ({name: values[index] for name, values in outputs.items()} for index in range(len(frames)))
+            return [self._judge(image, [*islice(each, len(image.views))], model_ms["model"]) for image in images]
         except Exception as error:
             reason = f"{self.backend.name} failed: {describe(error)}"
             return [replace(_error(image, reason), backend_failed=True) for image in images]
 
-    def _judge(self, image: Prepared, outputs: Tensors, model_ms: float) -> Inspection:
-        assert image.family is not None and image.frame is not None
+    def _judge(self, image: Prepared, outputs: list[Tensors], model_ms: float) -> Inspection:
+        assert image.family is not None
         stages_ms = image.stages_ms | {"model": image.stages_ms.get("model", 0) + model_ms}
         try:
             with _timed(stages_ms, "postprocess"):
-                findings = self._readers[image.family](outputs, image.frame, image.shape)
-                verdict = decide(findings.evidence(self.rules), self.rules)
-                result = explain(findings, verdict, self.rules, image.source)
+                read, pairs = self._readers[image.family], zip(outputs, image.views, strict=True)
+                judged = judge(image.views, [read(*pair, image.shape) for pair in pairs], self.rules, image.source)
         except ImageError as error:
             return _error(replace(image, stages_ms=stages_ms), str(error))
-        result = replace(result, latency_ms=_latency_ms(stages_ms))
-        return Inspection(result, stages_ms, image.frame, None if verdict == "error" else findings)
+        result = replace(judged.result, latency_ms=_latency_ms(stages_ms))
+        findings = None if result.verdict == "error" else judged.findings
+        return Inspection(result, stages_ms, judged.frame, findings, borders=judged.borders)
 
     def _ask_other_families(self, image: Prepared, first: Inspection) -> Inspection:
         """A part is unknown only if no family knows it."""
         latest, others = first, iter(image.others)
         while latest.findings and latest.findings.unknown and (other := next(others, None)):
-            family, frame = other
-            (latest,) = self._run(family, [replace(image, family=family, frame=frame, stages_ms=latest.stages_ms)])
+            family, views = other
+            (latest,) = self._run(family, [replace(image, family=family, views=views, stages_ms=latest.stages_ms)])
         if image.misfit and latest.findings and latest.findings.unknown:
             return _error(image, image.misfit)
         if latest is not first and latest.findings and latest.findings.unknown:
@@ -226,7 +234,7 @@ def _latency_ms(stages_ms: dict[str, float]) -> float:
 
 def _error(image: Prepared, reason: str) -> Inspection:
     result = Result(source=image.source, verdict="error", reason=reason, latency_ms=_latency_ms(image.stages_ms))
-    return Inspection(result, image.stages_ms, image.frame)
+    return Inspection(result, image.stages_ms, image.views[0].frame if image.views else None)
 
 
 def pixels_of(image: ImageInput) -> AbstractContextManager[np.ndarray]:

@@ -40,6 +40,23 @@ class Fusion(Schema):
     median: Annotated[float, Field(gt=0, lt=1)] | None = None
 
 
+class MarkedPiece(Schema):
+    """An example of the pieces in a frame, written IMAGE:X,Y,W,H."""
+
+    image: Location
+    box: Box
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        image, _, box = given.rpartition(":")
+        if not image or box.count(",") != 3:
+            raise ValueError("expected IMAGE:X,Y,W,H")
+        return {"image": image.strip(), "box": box.split(",")}
+
+
 class Config(Schema):
     encoders: dict[Name, Location] = Field(min_length=1)
     branches: dict[Name, Annotated[SerializeAsAny[BranchSettings], BeforeValidator(_of_its_kind)]] = Field(min_length=1)
@@ -63,7 +80,9 @@ class Config(Schema):
     set_aside: bool = False
     level_light: bool = False
     require_part: bool = False
+    locate: bool = False
     free_pose: bool = False
+    piece: MarkedPiece | None = None
     shared_input: bool = False
     seed: int = Field(0, ge=0, lt=2**32)
 
@@ -129,4 +148,4 @@ class Config(Schema):
     def shares_input(self) -> bool:
         """Whether all products must have one family, since something is tied to the camera or learned across them."""
         across = any(branch.kind in ("collapse", "count") for branch in self.branches.values())
-        return bool(self.shared_input or self.roi or self.ignore or self.size or across)
+        return bool(self.shared_input or self.roi or self.ignore or self.size or self.piece or across)

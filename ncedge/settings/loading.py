@@ -37,6 +37,11 @@ def load_config(
             raise UsageError("--counter needs something to count; add --count NAME")
         settings["branches"][COUNT]["counter"] = counter
     config = validate_config(settings := settings | {key: v for key, v in options.items() if v is not None})
+    if (config.piece or config.free_pose) and (config.ignore or config.counting):
+        raise UsageError(
+            "--ignore and --count are tied to the frame, so they cannot go with --piece or --free-pose; "
+            "--roi can leave out a margin"
+        )
     if config.counting and "patches" not in typed and not options.get("patches"):
         settings["patches"] = max(config.patches, _PATCHES_TO_COUNT)
     if backbone:
@@ -58,6 +63,8 @@ def _anchor_paths(config: Config, folder: Path) -> dict[str, Any]:
     settings = config.model_dump()
     if config.ignore:
         settings["ignore"] = str(folder / config.ignore)
+    if config.piece:
+        settings["piece"]["image"] = str(folder / config.piece.image)
     settings["encoders"] |= {name: str(folder / at) for name, at in config.encoders.items() if (folder / at).is_dir()}
     if config.counting:
         settings["branches"][COUNT] = config.counting.anchored(folder).model_dump()

@@ -9,8 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
-import numpy as np
-
 from ncedge.calibration.approval import Approval, approval_of
 from ncedge.calibration.masters import Quality, check_masters, stored_masters
 from ncedge.errors import NcedgeError, UsageError, describe
@@ -193,11 +191,10 @@ class Products:
         """Run each broken backend on a black frame. Returns what is still wrong."""
         wrong = None
         for pipeline, prepared in list(self._failed.items()):
-            assert prepared.frame is not None
             with self._taking_turns():
                 if pipeline not in self._failed:  # replaced meanwhile
                     continue
-                (trial,) = pipeline.finish([replace(prepared, frame=np.zeros_like(prepared.frame))])
+                (trial,) = pipeline.finish([prepared.blacked()])
                 self._note_backend(pipeline, prepared if trial.backend_failed else None, trial.result.reason)
             wrong = trial.result.reason if trial.backend_failed else wrong
         return wrong

@@ -11,8 +11,8 @@ import torch
 from ncedge.branches.registry import BRANCHES
 from ncedge.formats.model import ModelFamily
 from ncedge.formats.products import Geometry, Presence, Product, is_steady, rounded_scores
-from ncedge.imaging.presence import learn_presence
 from ncedge.imaging.vitals import baseline, vitals
+from ncedge.locating.presence import learn_presence
 from ncedge.models.detector import Detector
 from ncedge.models.tensors import Tensors, pad_rows, prefixed, scope
 from ncedge.settings.config import Config

@@ -11,6 +11,7 @@ import torch
 from ncedge.calibration.limits import calibrate
 from ncedge.errors import NcedgeError
 from ncedge.imaging.pixel_formats import admitting
+from ncedge.locating import faults
 from ncedge.models.coreset import greedy_coreset
 from ncedge.models.tensors import Tensors, prefixed, sampled, scope, take
 from ncedge.training.encoding import Encoded, pools
@@ -20,7 +21,6 @@ from ncedge.training.product import LearnedProduct
 log = logging.getLogger(__name__)
 
 Images = dict[int, Encoded]
-Poses = Sequence[list[Encoded]]  # the turned copies of each image
 
 _SAMPLES = 16  # whole frames, for the probes and to learn the background from
 _SCREENED = 2000  # images at most, beyond those that set the limit
@@ -35,11 +35,10 @@ def observe(family: LearnedFamily, images: Sequence[Encoded], order: Sequence[Pa
         branch.observe(stream, lambda frames, name=name: scope(family.embed(frames), name))  # type: ignore[misc]
 
 
-def remember(family: LearnedFamily, product: LearnedProduct, images: Images, poses: Poses) -> LearnedProduct:
+def remember(family: LearnedFamily, product: LearnedProduct, images: Images) -> LearnedProduct:
     """With the images in every branch's store."""
-    every = [(n, each) for n, turned in zip(images, poses, strict=True) for each in (images[n], *turned)]
     stores, looks = dict(product.stores), [product.exemplars] * bool(product.images)
-    for pool in pools(family, [each for _, each in every], [serial for serial, _ in every]):
+    for pool in pools(family, [*images.values()], [*images]):
         for name, branch in family.branches.items():
             stores |= prefixed(branch.learn(scope(stores, name), for_branch(pool, name)), name)
         looks.append(pool["descriptor"])
@@ -48,16 +47,14 @@ def remember(family: LearnedFamily, product: LearnedProduct, images: Images, pos
     return replace(product, stores=stores, exemplars=(joined := torch.cat(looks))[greedy_coreset(joined, EXEMPLARS)])
 
 
-def keep(
-    family: LearnedFamily, product: LearnedProduct, images: Images, poses: Poses, picked: Collection[Encoded]
-) -> LearnedProduct:
+def keep(family: LearnedFamily, product: LearnedProduct, images: Images, picked: Collection[Encoded]) -> LearnedProduct:
     """With the images among those from which the limit's sample and the whole frames are drawn.
 
     Former rejects may have been `picked` for being odd. So they count only as often as a fair sample would hold them.
     """
     rate, kept, samples = family.config.false_reject, product.kept, product.samples
     surplus = [image for image in images.values() if image in picked][round((len(images) - len(picked)) * rate) :]
-    fair = {n: [images[n], *turned][-1] for n, turned in zip(images, poses, strict=True) if images[n] not in surplus}
+    fair = {serial: image for serial, image in images.items() if image not in surplus}
     for pool in pools(family, [*fair.values()], [*fair]):
         kept = sampled(kept, evidence_of(family, product, pool), family.config.calibration_images + _SCREENED)
         samples = sampled(samples, {name: pool[name] for name in ("frame", "serial")}, _SAMPLES)
@@ -72,9 +69,12 @@ def evidence_of(family: LearnedFamily, product: LearnedProduct, pool: Tensors) -
 
 
 def enrol(family: LearnedFamily, product: LearnedProduct, images: Images, set_aside: list[int]) -> LearnedProduct:
-    """Without the images that are set aside, and with the others' number, shapes and fingerprints."""
+    """Without the images that are set aside, and with the others' number, shapes, poses and fingerprints."""
     product = product.without(torch.tensor(set_aside, device=family.device))
     good = [image for serial, image in images.items() if serial not in set_aside]
+    if locator := family.geometry.locator:
+        scenes = [*dict.fromkeys(image.scene for image in good if image.scene)]
+        family.geometry = family.geometry.model_copy(update={"locator": faults.admitting(locator, scenes)})
     aspects = [*product.aspect.tolist(), *(image.aspect for image in good)]
     return replace(
         product,
@@ -94,7 +94,9 @@ def set_limit(family: LearnedFamily, product: LearnedProduct, raw: np.ndarray, t
     if product.calibration:  # a stored product may have weights of its own
         weights = np.where([name in config.readers for name in config.branches], product.calibration.weight, weights)
     set_aside = 1 - product.images / product.next_serial if product.next_serial else 0
-    calibration = calibrate(raw, family.floors, weights, config.fusion, config.false_reject, set_aside)
+    calibration = calibrate(
+        raw, family.floors, weights, config.fusion, config.false_reject / family.geometry.pieces, set_aside
+    )
     return replace(product, calibration=calibration, scores=torch.tensor(calibration.score(raw, config.fusion.p)))
 
 

@@ -24,6 +24,7 @@ from ncedge.settings.config import Config
 from ncedge.settings.counting import COUNT
 from ncedge.settings.loading import validate_config
 from ncedge.training.family import LearnedFamily, Networks
+from ncedge.training.locating import choose_locator
 from ncedge.training.product import LearnedProduct
 from ncedge.training.quantising import choose_scales
 from ncedge.training.survey import Survey
@@ -48,7 +49,9 @@ class TrainedModel:
     def new_family(self, images: Sequence[Path]) -> LearnedFamily:
         """One that has learned nothing, at the geometry that fits these images."""
         survey, config = Survey(images), self.config
-        geometry = survey.geometry(config, patch_size(self.networks.weights[next(iter(config.used_encoders))]))
+        locator = choose_locator(images, config, survey.viewport(config))
+        patch = patch_size(self.networks.weights[next(iter(config.used_encoders))])
+        geometry = survey.geometry(config, patch, locator)
         if config.counting:  # the size of each marked example shapes the graph
             settings = config.model_dump()
             for typed, concept in zip(settings["branches"][COUNT]["concepts"], config.counting.concepts, strict=True):

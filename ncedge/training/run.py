@@ -17,7 +17,6 @@ from ncedge.imaging.decoding import write_image
 from ncedge.models.device import pick_device
 from ncedge.settings.config import Config
 from ncedge.training import learning, screening, sorting, teaching
-from ncedge.training.encoding import turned_copies
 from ncedge.training.family import LearnedFamily
 from ncedge.training.model import SET_ASIDE, TrainedModel
 from ncedge.training.product import LearnedProduct
@@ -62,7 +61,7 @@ def learn(model: TrainedModel, job: Job) -> tuple[Report, list[screening.Spot]]:
         for family in model.families:
             learning.observe(family, [image for lot in lots if lot.family is family for image in lot.images], job.good)
         for lot in lots:
-            product, spots = _learn_lot(lot, scratch, job.keep_suspects, report)
+            product, spots = _learn_lot(lot, job.keep_suspects, report)
             lot.family.products[product.name] = product
             aside += spots
         bad, unknown = sorting.claim(model, job.defects, scratch, report)
@@ -86,9 +85,7 @@ def learn(model: TrainedModel, job: Job) -> tuple[Report, list[screening.Spot]]:
     return report, aside
 
 
-def _learn_lot(
-    lot: sorting.Lot, scratch: Path, keep_suspects: bool, report: Report
-) -> tuple[LearnedProduct, list[screening.Spot]]:
+def _learn_lot(lot: sorting.Lot, keep_suspects: bool, report: Report) -> tuple[LearnedProduct, list[screening.Spot]]:
     family, product = lot.family, lot.product
     torch.manual_seed(family.config.seed + product.next_serial)
     images = dict(enumerate(lot.images, product.next_serial))
@@ -99,15 +96,14 @@ def _learn_lot(
         raise screening.LooksDefective(rejected, len(images))
     report.suspects += [spot.image.path for spot in rejected]
 
-    poses = turned_copies(family, lot.images, scratch) if family.config.free_pose else [[] for _ in images]
-    product = learning.remember(family, product, images, poses)
-    product = learning.keep(family, product, images, poses, picked={spot.image for spot in rejected})
+    product = learning.remember(family, product, images)
+    product = learning.keep(family, product, images, picked={spot.image for spot in rejected})
 
     # Then each new image is judged by all the others.
     spots = screening.lone_spots(family, product, images) if family.config.set_aside and not keep_suspects else {}
-    for spot in spots.values():
-        log.warning("Left out %s: it looks defective", spot.image.path)
-        report.set_aside.append(spot.image.path)
+    for path in dict.fromkeys(spot.image.path for spot in spots.values()):
+        log.warning("Left out %s: it looks defective", path)
+        report.set_aside.append(path)
 
     report.learned[product.name] = len(images) - len(spots)
     if not product.images:
@@ -136,7 +132,7 @@ def _learn_or_show(model: TrainedModel, job: Job, folder: Path) -> tuple[Report,
         for spot in stop.spots:
             log.warning("%s looks defective", spot.image.path)
         advice = "Take out the bad parts, or add --keep-suspects if all are good"
-        raise NcedgeError(f"{stop}. See {picture}. {advice}") from None
+        raise NcedgeError(f"{stop}. See {picture}. {advice}") from stop
     return report, screening.contact_sheet(aside) if aside else None
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ncedge.calibration.screening import FENCE, Oddness, is_group
 from ncedge.errors import NcedgeError, name_some
 from ncedge.imaging.anomaly_map import AnomalyMap
 from ncedge.imaging.decoding import read_image
 from ncedge.imaging.overlays import overlay, with_banner
 from ncedge.models.tensors import dots, take
+from ncedge.runtime.oddness import FENCE, Oddness, is_group
 from ncedge.training.encoding import Encoded, pools
 from ncedge.training.family import LearnedFamily
 from ncedge.training.learning import Images, set_limit
@@ -128,7 +128,7 @@ def contact_sheet(found: Sequence[Spot]) -> np.ndarray:
     cells = []
     for spot in found[:_SHOWN]:
         pixels, geometry = read_image(spot.image.path), spot.family.geometry
-        anomaly = AnomalyMap(cv2.resize(spot.anomaly, geometry.size), geometry, pixels.shape[:2])
+        anomaly = AnomalyMap(cv2.resize(spot.anomaly, geometry.size), geometry, pixels.shape[:2], spot.image.window)
         picture = overlay(pixels, anomaly, (), (), _SIDE)
         square = cv2.copyMakeBorder(picture, 0, _SIDE - len(picture), 0, _SIDE - picture.shape[1], cv2.BORDER_CONSTANT)
         cells.append(with_banner(square, "review", spot.score, str(Path(*spot.image.path.parts[-2:]))))

@@ -101,7 +101,9 @@ def _found(model: TrainedModel, paths: list[Path], names: list[str], scratch: Pa
     # Products that could be taken for each other share a family, so that one graph picks the nearest.
     _, kin = connected_components(np.array([[_confusable(one, other) for other in lots] for one in lots]))
     for label in np.unique(kin):
-        own = {index: [image.path for image in lots[index].images] for index in np.flatnonzero(kin == label)}
+        own = {
+            index: [*dict.fromkeys(each.path for each in lots[index].images)] for index in np.flatnonzero(kin == label)
+        }
         model.families.append(family := model.new_family([path for each in own.values() for path in each]))
         for index, each in own.items():
             lots[index] = Lot(family, lots[index].product, encode(family, each, scratch, report))

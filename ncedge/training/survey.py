@@ -10,10 +10,13 @@ import numpy as np
 
 from ncedge.datasets.masks import read_mask
 from ncedge.errors import ImageError, NcedgeError, UsageError
+from ncedge.formats.locator import Locator
 from ncedge.formats.products import Focus, Geometry
 from ncedge.imaging.decoding import check_pixels, read_image
 from ncedge.imaging.pixel_formats import pixel_format
-from ncedge.imaging.preprocessing import crop, resize, to_input_image, viewport
+from ncedge.imaging.preprocessing import crop, to_input_image, viewport
+from ncedge.locating.finder import Finder, template_picture
+from ncedge.resizing import resize
 from ncedge.settings.config import Config
 
 log = logging.getLogger(__name__)
@@ -57,16 +60,27 @@ class Survey:
         brightest = max(self._brightest, default=0)
         self.bit_depth = next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits) if brightest else 16
 
-    def geometry(self, config: Config, patch: int) -> Geometry:
-        """About `config.patches` patches at the images' aspect ratio, or more for small defects."""
-        if config.size and config.smallest_defect:
-            raise UsageError("a smallest defect cannot change a fixed input size; set `size: null` with --config")
-        draft = Geometry(size=(1, 1), tile=(1, 1), patch=patch, roi=config.roi)
+    def viewport(self, config: Config) -> Geometry:
+        """Enough of a geometry to crop a frame and bring it to 8 bits."""
+        draft = Geometry(
+            size=(1, 1), tile=(1, 1), patch=1, roi=config.roi, bit_depth=config.bit_depth or self.bit_depth
+        )
         try:
-            _, _, width, height = viewport(self.shape, draft)
+            viewport(self.shape, draft)
         except ImageError as error:
             raise UsageError(str(error)) from None
-        fixed = config.size or config.smallest_defect or config.roi or config.free_pose
+        return draft
+
+    def geometry(self, config: Config, patch: int, locator: Locator | None = None) -> Geometry:
+        """About `config.patches` patches at the aspect ratio of the images or the piece, or more for small defects."""
+        if config.size and config.smallest_defect:
+            raise UsageError("a smallest defect cannot change a fixed input size; set `size: null` with --config")
+        draft = self.viewport(config).model_copy(update={"locator": locator})
+        _, _, width, height = viewport(self.shape, draft)
+        if locator and locator.aligned:
+            finder = Finder(locator)
+            width, height = (round(side * finder.step((width, height))) for side in finder.size)
+        fixed = config.size or config.smallest_defect or config.roi or draft.aligned
         cuts = None if fixed else self._part(config.background)
         if cuts is not None:  # the background counts for less of the frame's width and height
             spans = np.cumsum(np.diff(cuts) * [config.background, 1, config.background], axis=1)
@@ -97,10 +111,10 @@ class Survey:
         sizes = {"size": (patch * grid[0], patch * grid[1]), "tile": (patch * tile[0], patch * tile[1])}
         smallest = _DEFECT_PIXELS * max(1, width / sizes["size"][0], height / sizes["size"][1])
         log.info("Defects under about %.0f pixels may go unseen; --smallest-defect sets another size", smallest)
-        bit_depth, known_depth = config.bit_depth or self.bit_depth, config.bit_depth or self._brightest
+        bit_depth, known_depth = draft.bit_depth, config.bit_depth or self._brightest
         if self._brightest and not config.bit_depth:
             log.info("The 16-bit images use %d bits; `bit_depth` sets another depth", bit_depth)
-        light = self._light(bit_depth) if config.level_light else None
+        light = self._light(draft) if config.level_light else None
         focus = None
         if cuts is not None:
             inner = np.rint(spans[:, :2] / spans[:, 2:] * np.array(sizes["size"])[:, None])
@@ -112,15 +126,17 @@ class Survey:
                 "zoom": zoom,
                 "light": light,
                 "focus": focus,
-                "bit_depth": bit_depth,
                 "pixel_format": pixel_format(self._brightest, bit_depth if known_depth else None, self._pictures),
             }
         )
 
-    def _light(self, bit_depth: int) -> int:
-        """The images' usual grey level, to a quarter of a stop, so that like products can share a family."""
-        scales = [255 / (2**bit_depth - 1) if deep else 1 for deep in self._deep]
-        usual = np.median([scale * small.mean() for scale, small in zip(scales, self._thumbnails, strict=True)])
+    def _light(self, geometry: Geometry) -> int:
+        """The inputs' usual grey level, to a quarter of a stop, so that like products can share a family."""
+        if geometry.locator and geometry.aligned:
+            usual = template_picture(geometry.locator).mean()
+        else:
+            scales = [255 / (2**geometry.bit_depth - 1) if deep else 1 for deep in self._deep]
+            usual = np.median([scale * small.mean() for scale, small in zip(scales, self._thumbnails, strict=True)])
         return round(2 ** (round(4 * math.log2(usual + 1)) / 4))
 
     def _part(self, background: float) -> np.ndarray | None:

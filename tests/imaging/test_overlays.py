@@ -10,7 +10,7 @@ from ncedge.demo.drawing import draw_part
 from ncedge.formats.products import Geometry
 from ncedge.imaging.anomaly_map import AnomalyMap
 from ncedge.imaging.overlays import close_up, overlay
-from ncedge.imaging.presence import learn_presence
+from ncedge.locating.presence import learn_presence
 from ncedge.models.sharpening import sharpen
 from ncedge.runtime.findings import _part_first
 from ncedge.runtime.regions import find_regions

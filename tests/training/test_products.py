@@ -75,25 +75,31 @@ def test_an_update_gives_a_new_shape_its_own_family_and_the_station_finds_it(
         assert (unknown.verdict, unknown.product) == ("reject", None)
 
 
+def framed(pixels):
+    """With room to turn."""
+    return cv2.copyMakeBorder(pixels, 128, 128, 64, 64, cv2.BORDER_REPLICATE)
+
+
 def turned(pixels, degrees, shift=(0, 0)):
-    pose = cv2.getRotationMatrix2D((256, 192), degrees, 1)
+    pose = cv2.getRotationMatrix2D((320, 320), degrees, 1)
     pose[:, 2] += shift
-    return cv2.warpAffine(pixels, pose, (512, 384), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(pixels, pose, (640, 640), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
-def test_a_turned_part_passes_only_with_a_free_pose(plate, tiny_yaml, model, tmp_path):
+def test_a_turned_part_passes_only_with_a_free_pose(tiny_yaml, model, tmp_path):
     rng = np.random.default_rng(0)
     for index in range(10):
         write_image(
             tmp_path / f"turned/{index}.png",
-            turned(draw_part(rng)[0], 45 + 10 * index + 180 * (index % 2), rng.uniform(-38, 38, 2)),
+            turned(framed(draw_part(rng)[0]), 45 + 10 * index + 180 * (index % 2), rng.uniform(-38, 38, 2)),
         )
-    free = package.train(plate, tmp_path / "free", config=tiny_yaml, free_pose=True, keep_suspects=True)
-    assert free.products == {"plate": 30}
+    still = draw_plates(tmp_path / "still", 30, 2, lambda pixels, _: framed(pixels))
+    free = package.train(still, tmp_path / "free", config=tiny_yaml, free_pose=True, keep_suspects=True)
+    assert free.products == {"still": 30}
     assert read_manifest(free.folder, ModelManifest).products[0].calibration_images == 30
     assert (scores(model, 0, images_in(tmp_path / "turned")) > 1).all()
     assert (scores(free.folder, 0, images_in(tmp_path / "turned")) > 1).sum() <= 1
-    bad = draw_plates(tmp_path / "bad", 6, 1, lambda pixels, index: turned(blotched(pixels, index), 50 * index))
+    bad = draw_plates(tmp_path / "bad", 6, 1, lambda pixels, index: turned(framed(blotched(pixels, index)), 50 * index))
     assert (scores(free.folder, 0, images_in(bad)) > 1).all()
 
 

@@ -8,12 +8,12 @@ import pytest
 import torch
 
 import ncedge as package
-from ncedge.calibration.screening import Oddness, is_group
 from ncedge.datasets.folders import images_in
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.products import Presence
 from ncedge.formats.storage import read_manifest
 from ncedge.imaging.decoding import read_image, write_image
+from ncedge.runtime.oddness import Oddness, is_group
 from ncedge.settings.loading import load_config
 from ncedge.training import sorting
 from ncedge.training.model import TrainedModel

@@ -16,6 +16,7 @@ int8: true
 set_aside: true
 level_light: true
 require_part: true
+locate: true
 sharpen_map: true
 fusion: {p: 6, quantile: 0.95, median: 0.8}
 product_distance: 0.09

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ncedge.formats.products import Presence
-from ncedge.imaging.preprocessing import resize
+from ncedge.resizing import resize
 
 _SIDE = 96  # pixels; frames are (H, W, 3) uint8 RGB, and are looked at in this size
 _PLAIN = 0.6  # of the border must be background

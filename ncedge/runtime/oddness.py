@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from ncedge.formats.products import Presence
-from ncedge.imaging.presence import part_mask
+from ncedge.locating.presence import part_mask
 
 FENCE = 1.2  # of the limit; a good part that the limit just misses is no defect
 _ALL_OVER = 1.8  # times its usual level
@@ -36,13 +36,13 @@ class Oddness:
             values = values[part]
         return cls(score, float(values.max()), float(np.median(values)))
 
+    def is_local(self, usual_level: float | None) -> bool:
+        """Whether most of the part is as usual."""
+        return self.level < _ALL_OVER * (usual_level or math.inf)
+
     def is_spot(self, usual_level: float | None, limit: float = 1) -> bool:
         """Whether it is rejected at this limit for something local on the part."""
-        return (
-            self.score > limit
-            and self.peak > _ON_THE_PART * limit
-            and self.level < _ALL_OVER * (usual_level or math.inf)
-        )
+        return self.score > limit and self.peak > _ON_THE_PART * limit and self.is_local(usual_level)
 
 
 def is_group(scores: Iterable[float], images: int) -> bool:

@@ -1,0 +1,95 @@
+"""Parts that move and turn, and trays of them, from training to a station's result."""
+
+import numpy as np
+import pytest
+
+import ncedge
+from ncedge.imaging.decoding import write_image
+from tests.locating.scenes import anywhere, frame_of, key, on_a_tray
+
+TRAY = (380, 260)
+
+
+def damaged(pixels, x, y):
+    confetti = 255 * np.random.default_rng(0).integers(0, 2, (6, 6, 3), np.uint8)
+    pixels[round(y) - 9 : round(y) + 9, round(x) - 9 : round(x) + 9] = confetti.repeat(3, 0).repeat(3, 1)
+    return pixels
+
+
+@pytest.fixture(scope="module")
+def trays(tmp_path_factory, tiny_yaml):
+    folder, rng = tmp_path_factory.mktemp("trays"), np.random.default_rng(0)
+    write_image(folder / "example.png", frame_of(key(), [(160, 120, 0)], rng, TRAY))
+    for index in range(10):
+        write_image(folder / f"good/{index}.png", frame_of(key(), on_a_tray(rng), rng, TRAY))
+    model = ncedge.train(
+        folder / "good", folder / "model", config=tiny_yaml, piece=f"{folder}/example.png:110,92,100,56"
+    )
+    with pytest.raises(ncedge.NcedgeError, match="finds and aligns"):
+        model.export(folder / "bundle", standalone=folder / "part.onnx")
+    with ncedge.Inspector(model.export(folder / "bundle", target="onnx", precision="fp32", batch=4), "cpu") as opened:
+        yield opened
+
+
+def tray(poses):
+    return frame_of(key(), poses, np.random.default_rng(1), TRAY)
+
+
+POSES = on_a_tray(np.random.default_rng(1))
+
+
+def test_each_piece_of_a_tray_gets_its_place_angle_and_verdict(trays):
+    good, bad = trays.inspect_batch([tray(POSES), damaged(tray(POSES), *POSES[4][:2])])
+    assert (good.verdict, bad.verdict) == ("pass", "reject") and bad.reason.startswith("1 of 6 pieces")
+    pieces = sorted(bad.pieces, key=lambda piece: (piece.y > 130, piece.x))
+    assert np.array([(each.x, each.y, each.angle) for each in pieces]) == pytest.approx(np.array(POSES), abs=2.5)
+    assert [piece.verdict for piece in pieces] == ["pass"] * 4 + ["reject", "pass"]
+    (x, y, width, height), heat = pieces[4].regions[0].box, bad.heatmap()
+    assert x < POSES[4][0] < x + width and y < POSES[4][1] < y + height and bad.regions == pieces[4].regions
+    assert np.unravel_index(heat.argmax(), heat.shape)[::-1] == pytest.approx(POSES[4][:2], abs=15)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "reason"),
+    [
+        (tray(POSES[1:]), "pieces: 5, expected 6"),
+        (tray([(38, 70, 0), *POSES[1:]]), "cut off"),
+        (tray([(*POSES[0], 0.85), *POSES[1:]]), "times its usual size"),
+        (tray([*POSES, (POSES[1][0] + 8, POSES[1][1] + 5, POSES[1][2] + 90)]), "1 of 6 pieces"),
+        (damaged(tray(POSES), 130, 130), "something foreign"),
+        (tray([]), "no part"),
+    ],
+)
+def test_a_tray_is_rejected_for_how_its_pieces_lie(trays, pixels, reason):
+    result = trays.inspect(pixels)
+    assert result.verdict == "reject" and result.score > 1 and reason in result.reason
+
+
+def test_a_part_that_turns_is_aligned_with_no_option(tiny_yaml, tmp_path):
+    rng = np.random.default_rng(0)
+    for index in range(24):
+        write_image(tmp_path / f"good/{index}.png", frame_of(key(), [anywhere(rng)], rng))
+    model = ncedge.train(tmp_path / "good", tmp_path / "model", config=tiny_yaml)
+    poses = [anywhere(rng) for _ in range(8)]
+    with ncedge.Inspector(model.export(tmp_path / "bundle", target="onnx", precision="fp32"), "cpu") as inspector:
+        good = inspector.inspect_batch([frame_of(key(), [pose], rng) for pose in poses])
+        bad = inspector.inspect_batch([damaged(frame_of(key(), [pose], rng), *pose[:2]) for pose in poses])
+    assert sum(each.verdict != "pass" for each in good) <= 1 and {each.verdict for each in bad} == {"reject"}
+    assert np.array([(each.pieces[0].x, each.pieces[0].y) for each in good]) == pytest.approx(
+        np.array(poses)[:, :2], abs=3
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"piece": "a.png"}, "IMAGE:X,Y,W,H"),
+        ({"piece": "{image}:500,0,50,50"}, "lies outside"),
+        ({"piece": "{image}:100,100,5,5"}, "covers less than"),
+        ({"piece": "{image}:100,100,50,50", "count": "nut"}, "cannot go with"),
+    ],
+)
+def test_a_piece_that_cannot_be_used_is_refused(plate, good_image, tiny_yaml, tmp_path, options, message):
+    options = {name: text.format(image=good_image) for name, text in options.items()}
+    with pytest.raises(ncedge.NcedgeError, match=message):
+        ncedge.train(plate, tmp_path / "model", config=tiny_yaml, **options)
