@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Any
 from ncedge.errors import NcedgeError
 
 if TYPE_CHECKING:
+    from ncedge.calibration.approval import Approval
+    from ncedge.interface.approving import approve
     from ncedge.interface.calibrating import Limits, calibrate
     from ncedge.interface.evaluating import Figures, evaluate
     from ncedge.interface.learning import Model, train
     from ncedge.runtime.inspector import Inspector
     from ncedge.runtime.result import Piece, Region, Result
+    from ncedge.station.client import StationClient
     from ncedge.training.report import Report
 
 __version__ = "0.2.0"
 __all__ = [
+    "Approval",
     "Figures",
     "Inspector",
     "Limits",
@@ -27,6 +31,8 @@ __all__ = [
     "Region",
     "Report",
     "Result",
+    "StationClient",
+    "approve",
     "calibrate",
     "evaluate",
     "train",
@@ -37,6 +43,9 @@ _LAZY = {
     **dict.fromkeys(("Figures", "evaluate"), "interface.evaluating"),
     **dict.fromkeys(("Model", "train"), "interface.learning"),
     **dict.fromkeys(("Piece", "Region", "Result"), "runtime.result"),
+    "approve": "interface.approving",
+    "Approval": "calibration.approval",
+    "StationClient": "station.client",
     "Inspector": "runtime.inspector",
     "Report": "training.report",
 }

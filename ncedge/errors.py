@@ -30,6 +30,10 @@ class ImageError(NcedgeError):
     """One image is unusable. Work on the others can go on."""
 
 
+class NothingNew(NcedgeError):
+    """An update found nothing to learn, and left the model as it was."""
+
+
 def install_hint(*extras: str) -> str:
     return f'in the ncedge checkout, run: pip install ".[{",".join(extras)}]"'
 

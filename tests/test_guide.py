@@ -11,11 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-import cv2
 import pytest
 
-from ncedge.datasets.folders import images_in
-from ncedge.formats.record_search import find_part
 from tests.peers import IN_A_TERMINAL, eventually, free_port, program
 
 GUIDE = Path(__file__).parents[1] / "docs/guide.md"
@@ -51,61 +48,61 @@ def left_running(words, last_line):
             assert "Traceback" not in process.communicate(timeout=60)[0]
 
 
+def ignore_a_corner(address):
+    state, changes = json.load(urlopen(address + "drawing")), {"ignored": {"areas": [{"box": [0, 0, 40, 20]}]}}
+    saved = json.dumps({"revision": state["revision"], "changes": changes}).encode()
+    urlopen(Request(f"{address}drawing?job={state['job']}", saved, method="PATCH")).close()
+
+
 @pytest.fixture
-def desk(plate, bad_image, tiny_yaml, tmp_path, monkeypatch):
-    """The reader's folder. A video stands in for the camera, and the settings file names the tiny encoders."""
-    shutil.copytree(plate / "test", tmp_path / "parts/test")
-    shutil.copy(bad_image, tmp_path / "parts/test/scratch/001.png")
-    video = cv2.VideoWriter(str(tmp_path / "camera.avi"), cv2.VideoWriter.fourcc(*"FFV1"), 10, (512, 384))
-    for path in images_in(plate / "train"):
-        video.write(cv2.imread(str(path)))
-    video.release()
-    shutil.copy(tiny_yaml, tmp_path / "part.yaml")
+def desk(plate, bad_image, bundle, tiny_yaml, tmp_path, monkeypatch):
+    """The reader's project as the studio leaves it, which is tested with the studio. Its encoders are tiny."""
+    project = shutil.copytree(plate, tmp_path / "plate")
+    shutil.copy(bad_image, project / "test/scratch/001.png")
+    shutil.copytree(bundle, project / "approved/1/plate")
+    shutil.copy(tiny_yaml, project / "part.yaml")
     for encoder in ("vit", "cnn"):
-        (tmp_path / encoder).symlink_to(tiny_yaml.with_name(encoder))
+        (project / encoder).symlink_to(tiny_yaml.with_name(encoder))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BROWSER", "true")
-    return tmp_path
+    return project
 
 
 @pytest.mark.slow
-def test_the_guide_works_as_written(ncedge, desk):
-    text = GUIDE.read_text("utf-8").replace("capture 0 ", "capture camera.avi ")
+def test_the_guide_works_as_written(ncedge, desk, monkeypatch):
+    text = GUIDE.read_text("utf-8")
     for port in ("8000", "5020"):
         text = text.replace(port, str(free_port()))
 
     def run(command, shown):
-        words = shlex.split(command)
-        if words[:2] == ["ncedge", "serve"]:
-            return background.enter_context(left_running(words, shown[-1]))
-        if words[:2] == ["ncedge", "mark"]:
-            with left_running(words, shown[-1]) as printed:
-                address, changes = (
-                    re.search(r"http://\S+", printed)[0],
-                    {"ignored": {"areas": [{"box": [0, 0, 40, 20]}]}},
-                )
-                state = json.load(urlopen(address + "drawing"))
-                saved = json.dumps({"revision": state["revision"], "changes": changes}).encode()
-                urlopen(Request(f"{address}drawing?job={state['job']}", saved, method="PATCH")).close()
-            return printed
-        if words[0] == "ncedge":
-            status, out, err = ncedge(*words[1:])
-            assert status == 0, err
-            return out + err
-        printed = subprocess.check_output([program(words[0]), *words[1:]], text=True)
-        assert '"detail"' not in printed, printed  # the station's word for a refusal
-        return printed
+        match words := shlex.split(command):
+            case ["cd", folder]:
+                monkeypatch.chdir(folder)
+            case ["export", setting]:
+                monkeypatch.setenv(*setting.split("="))
+            case ["ncedge", "studio" | "serve", *_]:
+                return background.enter_context(left_running(words, shown[-1]))
+            case ["ncedge", "mark", *_]:
+                with left_running(words, shown[-1]) as printed:
+                    ignore_a_corner(re.search(r"http://\S+", printed)[0])
+                return printed
+            case ["ncedge", *arguments]:
+                status, out, err = ncedge(*arguments)
+                assert status == 0, err
+                return out + err
+            case [name, *arguments]:
+                return subprocess.check_output([program(name), *arguments], text=True)
+        return ""
 
     with ExitStack() as background:
         for command, shown in steps(text):
             if " -c 4 " in command:  # a PLC reads until the answer is there
                 eventually(lambda reading=command: "[1]: 0" in shapes(run(reading, []).splitlines()))
-            if "/mark" in command:  # a picture is stored a moment after its verdict
-                eventually(lambda: list(desk.glob("ncedge-station/rejects/*.overlay.jpg")))
             assert shapes(shown) <= shapes(run(command, shown).splitlines()), command
 
-    assert find_part(desk / "ncedge-station", 2).mark == "defect"
-    assert all((desk / name).exists() for name in ("part.ignore.png", "report.html", "update.html", "old-bundle"))
+    trail = [json.loads(line) for line in ncedge("audit", "--json")[1].splitlines()]
+    assert [each["details"]["how"] for each in trail if each["action"] == "loaded"] == ["start", "send", "rollback"]
+    assert all((desk / name).exists() for name in ("part.ignore.png", "report.html"))
 
 
 def test_the_guide_links_only_to_pages_that_exist():

@@ -1,7 +1,7 @@
 """How well a bundle sorts a labelled data set."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -64,7 +64,17 @@ class Evaluation:
                 for defect in dict.fromkeys(name for name, _ in bad)
             },
             "branches": {name: {"image_auroc": self.ranking(branch=name).auroc()} for name in branches},
+            "confusion": self.confusion(),
         }
+
+    def confusion(self) -> dict[str, dict[str, int]]:
+        """For each label, how many of its parts that did not pass got each name, or "". Empty if none got a name."""
+        table = defaultdict[str, Counter[str]](Counter)
+        for sample, result in self.scored:
+            if result.verdict != "pass":
+                table[_label(sample)][result.defect or ""] += 1
+        named = any(name for names in table.values() for name in names)
+        return {label: dict(names) for label, names in table.items() if named}
 
     def results(self) -> list[dict[str, Any]]:
         return [result.to_dict() | {"label": _label(sample)} for sample, result in self.outcomes]

@@ -16,7 +16,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ncedge import __version__
 from ncedge.calibration.confidence import rate_bounds
 from ncedge.datasets.layouts import Sample
-from ncedge.display import SCRIPTS
+from ncedge.display import SCRIPTS, STYLES
 from ncedge.evaluation.accuracy import Evaluation
 from ncedge.evaluation.report_limits import HIGHEST, LOWEST, UNIT, verdict_steps
 from ncedge.evaluation.report_pictures import HEAT_RANGE, Subject, draw_pictures, pack_heat
@@ -62,7 +62,7 @@ class SignOff:
         folder = Path(os.path.commonpath([sample.path.absolute().parent for sample in samples]))
         groups = {summary["defective"], *Counter(sample.defect for sample, _ in evaluation.scored).values(), 0}
         script = "\n".join(file.read_text("utf-8") for file in _SCRIPTS)
-        environment = Environment(loader=FileSystemLoader(_PAGE), autoescape=True, undefined=StrictUndefined)
+        environment = Environment(loader=FileSystemLoader([_PAGE, STYLES]), autoescape=True, undefined=StrictUndefined)
         environment.filters["percent"] = lambda share: "n/a" if share is None else f"{100 * share:.1f}"
         page = environment.get_template("report.html").render(
             release=__version__,

@@ -67,9 +67,7 @@ class PageServer(ThreadingHTTPServer):
 
     request_queue_size = 64  # a gallery asks for many pictures at once
 
-    def __init__(
-        self, routes: Routes, port: int, host: str = OWN_NAMES[0], token: str = "", tls: ssl.SSLContext | None = None
-    ) -> None:
+    def __init__(self, routes: Routes, port: int, host: str = OWN_NAMES[0], token: str = "") -> None:
         if host not in OWN_NAMES and not token:
             raise UsageError(f"serving on {host} needs a token; set NCEDGE_STUDIO_TOKEN or --token")
         self.routes, self.token = routes, token
@@ -77,9 +75,11 @@ class PageServer(ThreadingHTTPServer):
             super().__init__((host, port), _Handler)
         except OSError as error:
             raise NcedgeError(f"cannot listen on port {port}: {describe(error)}") from None
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
-        self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}/"
+        self.url = f"http://{host}:{self.server_port}/"
+
+    def encrypt(self, tls: ssl.SSLContext) -> None:
+        self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.url = self.url.replace("http", "https", 1)
 
 
 def _refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Answer:

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from ncedge.errors import NcedgeError
+from ncedge.errors import NcedgeError, NothingNew
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import check_destination, lock, read_manifest
 from ncedge.imaging.decoding import write_image
@@ -48,7 +48,7 @@ def update(job: Job, folder: Path, device: str = "auto") -> Report:
         model = TrainedModel.load(folder, pick_device(device))
         report, sheet = _learn_or_show(model, job, folder)
         if not report.learned and not report.lessons:
-            raise NcedgeError("nothing was learned: no image is readable, new, and of a product that the model knows")
+            raise NothingNew("nothing was learned: no image is readable, new, and of a product that the model knows")
         return _save(model, folder, report, sheet)
 
 

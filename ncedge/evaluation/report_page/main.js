@@ -9,6 +9,7 @@ function setLimit(wanted, typed = false) {
   $("command").textContent = limit === OWN ? "" : `ncedge calibrate ${DATA.bundle} --limit ${asFactor(limit)}`;
   $("moved").hidden = $("reset").disabled = !moved;
   $("unmoved").hidden = moved;
+  frameElement?.dispatchEvent(new CustomEvent("limit", { detail: moved ? limit / UNIT : null }));
   chart.showLimit(limit);
   showFigures(limit);
   clearTimeout(settling);
@@ -29,6 +30,7 @@ function followAddress() {
 $("limit").oninput = ({ target }) => target.value && setLimit(target.valueAsNumber * UNIT, true);
 $("limit").onchange = () => setLimit(limit);
 $("reset").onclick = () => setLimit(OWN);
+document.documentElement.classList.toggle("framed", Boolean(frameElement));
 onbeforeprint = settle;
 onhashchange = followAddress;
 followAddress();

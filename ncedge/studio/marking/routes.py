@@ -12,7 +12,7 @@ import numpy as np
 from ncedge.errors import NcedgeError
 from ncedge.formats.storage import Schema, json_digest
 from ncedge.imaging.decoding import encode_image
-from ncedge.studio.marking.settings_file import Drawing, SettingsFile
+from ncedge.studio.marking.settings_file import Drawing, SettingsFile, examples_in
 from ncedge.studio.pictures import whole_picture
 from ncedge.studio.web import Answer, PageServer, Request, Routes, page_routes
 from ncedge.training.survey import Survey
@@ -40,7 +40,7 @@ class Marking:
 
     def state(self) -> dict[str, Any]:
         revision, drawing = self._file.revision(), self._file.drawing()
-        self._images += sorted(drawing.examples.difference(self._images))
+        self._images += sorted(examples_in(self._file.path).difference(self._images))
         return {
             "job": self._job,
             "revision": revision,

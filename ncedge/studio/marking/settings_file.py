@@ -37,11 +37,6 @@ class Drawing(Schema):
     concepts: tuple[Concept, ...] = ()  # with absolute paths
     free_pose: bool = False
 
-    @property
-    def examples(self) -> set[str]:
-        """The images on which something was marked."""
-        return {each.image for each in self.concepts if each.image}
-
 
 class _Counted(BaseModel):
     concepts: tuple[Concept, ...] = ()
@@ -61,6 +56,10 @@ class _Stored(BaseModel):
     branches: _Branches | None = None
     encoders: dict[str, str | None] = {}
 
+    @property
+    def concepts(self) -> tuple[Concept, ...]:
+        return self.branches.count.concepts if self.branches and self.branches.count else ()
+
 
 class SettingsFile:
     """Each call reads the file anew, so that what an editor changed meanwhile is kept."""
@@ -75,7 +74,6 @@ class SettingsFile:
 
     def drawing(self) -> Drawing:
         stored, mask = self._stored(), self.mask()
-        counted = (stored.branches and stored.branches.count) or _Counted()
         return Drawing(
             roi=stored.roi,
             smallest_defect=stored.smallest_defect,
@@ -83,7 +81,7 @@ class SettingsFile:
             ignored=Ignored(areas=mask.areas, painted=bool(mask.painted.any())),
             concepts=tuple(
                 each.model_copy(update={"image": each.image and os.path.normpath(self._folder / each.image)})
-                for each in counted.concepts
+                for each in stored.concepts
             ),
         )
 
@@ -157,6 +155,12 @@ class SettingsFile:
             for name in (f"{self.path.stem}.ignore{suffix}.png" for suffix in suffixes)
             if not (self._folder / name).exists() or (name == former and outlines_in(self._folder / name))
         )
+
+
+def examples_in(path: Path) -> set[str]:
+    """The images on which a settings file marks something, as absolute paths."""
+    stored = checked(_Stored, read_yaml(path), path) if path.exists() else _Stored()
+    return {os.path.normpath(path.parent.resolve() / each.image) for each in stored.concepts if each.image}
 
 
 def _on_one_line(box: Box) -> CommentedSeq:

@@ -3,6 +3,7 @@
 
 export const TITLES = {
   region: "Region", ignored: "Ignored area", painted: "Painted mask", defect: "Smallest defect", counted: "Counted part",
+  place: "Defect", harmless: "Harmless",
 };
 
 export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));

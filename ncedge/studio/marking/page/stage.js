@@ -41,6 +41,7 @@ export class Stage {
 
   fit() {
     const { width, height } = $("stage").getBoundingClientRect();
+    if (!width) return; // another step of the studio shows
     this.zoom = 0.94 * Math.min(width / this.size[0], height / this.size[1]);
     this.#origin = [width, height].map((length, axis) => (length - this.zoom * this.size[axis]) / 2);
     this.draw();
