@@ -65,8 +65,8 @@ class Camera(Feed):
 
     def _read(self, pictures: Pictures) -> None:
         clock = self._pace.connect(time.monotonic()) if self._is_stream else DriverClock()
-        for pixels, arrived, stamp in pictures:
-            taken = clock.taken(arrived, stamp) - self._settings.delay
+        for pixels, arrived, stamp, starved_s in pictures:
+            taken = clock.taken(arrived, stamp, starved_s) - self._settings.delay
             if self._closed.is_set():
                 return
             if clock.behind_s + time.monotonic() - arrived > self._stall_s or clock.lagging:

@@ -26,7 +26,7 @@ class DriverClock:
         self.behind_s = 0.0  # how long the last frame waited to be read
         self._stamps: deque[float] = deque(maxlen=_LEAST_FRAMES)
 
-    def taken(self, arrived: float, stamp: float | None) -> float:
+    def taken(self, arrived: float, stamp: float | None, _starved_s: float = 0) -> float:
         """The earliest time of a frame, or UNKNOWN."""
         if not stamp or stamp > arrived:
             raise NcedgeError("its driver does not date its frames; give it as a GStreamer pipeline with a `delay`")
@@ -58,8 +58,11 @@ class Pace:
         self._asked, self._connected, self._frames = now, math.inf, 0
         return self
 
-    def taken(self, arrived: float, stamp: float | None = None) -> float:
-        """The earliest time of a frame, or UNKNOWN. `stamp` is its time on the camera's clock, if it has one."""
+    def taken(self, arrived: float, stamp: float | None = None, starved_s: float = 0) -> float:
+        """The earliest time of a frame, or UNKNOWN. `stamp` is its time on the camera's clock, if it has one.
+
+        A station that has lately had to wait for half an interval (`starved_s`) may itself be setting the pace.
+        """
         window = self._window
         self._connected, self._frames = min(self._connected, arrived), self._frames + 1
         if window and stamp is not None and (former := window[-1])[1] is not None:
@@ -85,7 +88,7 @@ class Pace:
         if stamp is not None and first_stamp is not None:
             usual = (stamp - first_stamp) / steps
         else:
-            typical = longest <= mean + _GAP_S and self.behind_s <= _LAG_S
+            typical = longest <= mean + _GAP_S and self.behind_s <= _LAG_S and starved_s < mean / 2
             usual = self._usual = self._usual_interval(arrived, mean if typical else None)
         if longest > usual + _GAP_S or not _FASTEST * usual <= mean <= _SLOWEST * usual:
             return UNKNOWN

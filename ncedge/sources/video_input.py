@@ -14,12 +14,14 @@ import numpy as np
 
 from ncedge.errors import NcedgeError
 from ncedge.sources.settings import CameraSettings
+from ncedge.sources.starving import Starvation
 
 
 class Picture(NamedTuple):
     pixels: np.ndarray
     arrived: float
     stamp: float | None  # seconds by the camera's or the driver's clock, if it has one
+    starved_s: float = 0  # the longest that this process had lately had to wait when it came
 
 
 Pictures = Generator[Picture, None, None]
@@ -41,29 +43,30 @@ def read_stream(url: str, patience_s: float, certificate: Path | None = None) ->
             video = container.streams.video[0]
             video.thread_type = "SLICE"  # threads that take a frame each hold as many frames back
             with closing(_as_they_arrive(container.demux(video))) as packets:
-                for packet, arrived in packets:
+                for packet, arrived, starved_s in packets:
                     for frame in video.decode(packet):
                         if frame.is_corrupt:  # it is patched with an older picture, and later ones build on it
                             raise NcedgeError("its data is damaged")
-                        yield Picture(frame.to_ndarray(format="bgr24"), arrived, frame.time if stamped else None)
+                        stamp = frame.time if stamped else None
+                        yield Picture(frame.to_ndarray(format="bgr24"), arrived, stamp, starved_s)
     except av.FFmpegError as error:
         raise NcedgeError(error.strerror) from None  # the whole message would hold the password
 
 
-def _as_they_arrive(packets: Iterator[av.Packet]) -> Generator[tuple[av.Packet, float], None, None]:
-    """A thread that does nothing else takes them from the network, and notes the time.
+def _as_they_arrive(packets: Iterator[av.Packet]) -> Generator[tuple[av.Packet, float, float], None, None]:
+    """A thread that does nothing else takes them from the network, and notes the time and any starvation.
 
     Otherwise a station that is short of time for decoding would take its own pace for the camera's.
     """
-    waiting: SimpleQueue[tuple[av.Packet, float] | Exception | None] = SimpleQueue()
-    ended = threading.Event()
+    waiting: SimpleQueue[tuple[av.Packet, float, float] | Exception | None] = SimpleQueue()
+    ended, starvation = threading.Event(), Starvation()
 
     def receive() -> None:
         try:
             for packet in packets:
                 if ended.is_set():
                     break
-                waiting.put((packet, time.monotonic()))
+                waiting.put((packet, time.monotonic(), starvation.longest_s()))
             waiting.put(None)
         except Exception as error:
             waiting.put(error)
@@ -76,6 +79,7 @@ def _as_they_arrive(packets: Iterator[av.Packet]) -> Generator[tuple[av.Packet, 
             yield news
     finally:
         ended.set()
+        starvation.close()
         receiver.join()  # before its connection is closed
 
 

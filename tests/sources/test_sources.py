@@ -1,6 +1,9 @@
 """Videos, streams and USB cameras."""
 
 import json
+import subprocess
+import sys
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -150,9 +153,9 @@ def test_the_decoder_holds_no_frame_back(good_image, bad_image, tmp_path, monkey
         video = container.add_stream("libx264", 25, width=512, height=384, options={"tune": "zerolatency"})
         for path in [good_image, bad_image] * 5:
             container.mux(video.encode(av.VideoFrame.from_ndarray(cv2.imread(str(path)), "bgr24")))
-    monkeypatch.setattr(video_input, "_as_they_arrive", lambda packets: ((p, n) for n, p in enumerate(packets)))
+    monkeypatch.setattr(video_input, "_as_they_arrive", lambda packets: ((p, n, 0) for n, p in enumerate(packets)))
     with closing(video_input.read_stream(str(tmp_path / "line.mkv"), 5)) as pictures:
-        pixels, packet_number, _ = next(pictures)
+        pixels, packet_number, *_ = next(pictures)
     assert packet_number == 0 and np.array_equal(pixels, cv2.VideoCapture(str(tmp_path / "line.mkv")).read()[1])
 
 
@@ -161,6 +164,34 @@ def test_a_station_that_decodes_too_slowly_from_its_start_learns_the_cameras_rat
     with camera(port := free_port(), [good_image], rate=15), closing(iter(source := Camera(at(port), 60))) as frames:
         eventually(lambda: next(frames) and source._pace._usual, 60)
         assert source._pace._usual < 0.15 and (frame := next(frames)).arrived - frame.exposed_by > 1  # and its age
+
+
+STEADY_CAMERA = """
+import sys
+import threading
+from tests.peers import camera
+with camera(int(sys.argv[1]), [sys.argv[2]], rate=20):
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_station_that_is_starved_from_its_start_learns_no_rate_but_the_cameras(tmp_path):
+    write_image(picture := tmp_path / "small.png", draw_part()[::8, ::8])
+    command = [sys.executable, "-c", STEADY_CAMERA, str(port := free_port()), picture]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as elsewhere:
+        elsewhere.stdout.readline()
+        with closing(source := Camera(at(port), 60)):
+            usual, reader = sys.getswitchinterval(), threading.Thread(target=lambda: all(source), daemon=True)
+            sys.setswitchinterval(0.1)  # the loop below then holds every other thread up for two frames' time
+            try:
+                reader.start()
+                end = time.monotonic() + 60
+                while source._pace._frames < 50 and time.monotonic() < end:
+                    assert not source._pace._usual
+            finally:
+                sys.setswitchinterval(usual)
+            assert eventually(lambda: source._pace._usual, 60) == pytest.approx(1 / 20, rel=0.15)
 
 
 @pytest.mark.parametrize("stamped", [False, True])
