@@ -4,9 +4,10 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ class Frame:
     file: bytes | None = None  # that `image` was decoded from
     arrived: float = field(default_factory=time.monotonic)  # when the last of it came, however old it is
     exposed_by: float = math.inf  # no later than this, which is `arrived` at the latest
+    preparer: "Callable[[Frame, Pipeline], Prepared] | None" = field(default=None, repr=False)  # its feed's
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "exposed_by", min(self.exposed_by, self.arrived))
@@ -61,7 +63,7 @@ class Frame:
         """Ready for the model. A fault becomes an error."""
         if self.image is None:
             return Prepared(self.source or None, fault=self.fault or "there is no image")
-        return pipeline.prepare(self.image, self.source or None)
+        return self.preparer(self, pipeline) if self.preparer else pipeline.prepare(self.image, self.source or None)
 
 
 class Source:
@@ -101,7 +103,10 @@ class Source:
 
 
 class Feed(Source):
-    """A source with a thread of its own, so that it notes when frames come even while one is being inspected."""
+    """A source with a thread of its own, so that it notes when frames come even while one is being inspected.
+
+    Another thread resizes the next frame meanwhile, unless a newer one may yet take its place.
+    """
 
     def __init__(self, name: str, stall_s: float) -> None:
         super().__init__(name)
@@ -111,6 +116,9 @@ class Feed(Source):
         self._crash: BaseException | None = None
         self._replaceable = False  # the last frame that waits gives way to a newer one
         self._handed_on = False  # the caller is dealing with a frame
+        self._resizer = ThreadPoolExecutor(1)
+        self._pipeline: Pipeline | None = None  # that has the frame which was handed on
+        self._ahead: tuple[Frame, Pipeline, Future[Prepared]] | None = None  # a frame, and what it is made ready for
 
     def _produce(self) -> None:
         """Call `_put` with each frame, until the source is closed."""
@@ -129,7 +137,25 @@ class Feed(Source):
             self._changed.wait_for(lambda: self._has_room() or self._closed.is_set())
             self._waiting.append(frame)
             self._replaceable = self.live and frame.image is not None and not wanted
+            self._prepare_next()
             self._changed.notify_all()
+
+    def _prepare_next(self) -> None:
+        stays = len(self._waiting) > self._replaceable
+        if stays and self._pipeline and not self._ahead and (frame := self._waiting[0]).image is not None:
+            self._ahead = frame, self._pipeline, self._resizer.submit(frame.prepared, self._pipeline)
+
+    def _prepared(self, frame: Frame, pipeline: Pipeline) -> Prepared:
+        with self._changed:
+            ahead, self._ahead = self._ahead, None
+        if ahead and ahead[0].image is frame.image and ahead[0].source == frame.source and ahead[1] is pipeline:
+            prepared = ahead[2].result()
+        else:
+            prepared = replace(frame, preparer=None).prepared(pipeline)
+        with self._changed:
+            self._pipeline = pipeline
+            self._prepare_next()
+        return prepared
 
     def _has_room(self) -> bool:
         return len(self._waiting) < _QUEUE and sum(frame.nbytes for frame in self._waiting) < _QUEUE_BYTES
@@ -159,8 +185,9 @@ class Feed(Source):
                     break
                 reason = None if frame else self._silence()
                 if frame or reason or silent:
-                    yield frame or (self._outage(reason) if reason else Frame(self.name))
-                silent, self._handed_on = bool(reason), False
+                    frame = frame or (self._outage(reason) if reason else Frame(self.name))
+                    yield replace(frame, preparer=self._prepared)
+                silent, self._handed_on, self._pipeline = bool(reason), False, None
             if self._crash:
                 raise self._crash
         finally:

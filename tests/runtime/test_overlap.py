@@ -2,6 +2,8 @@
 
 import json
 import threading
+from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +12,9 @@ from ncedge import NcedgeError
 from ncedge.diagnostics.latency import throughput
 from ncedge.runtime.backends.onnx_runtime import CpuBackend
 from ncedge.runtime.pipeline import Pipeline
+from ncedge.sources.base import Feed, Frame
+from ncedge.sources.running import inspect_sources
+from tests.peers import eventually
 
 
 @pytest.fixture
@@ -18,11 +23,11 @@ def model_awaits_next_image(monkeypatch):
     running, second, first = threading.Event(), threading.Event(), threading.Lock()
     prepare, run = Pipeline.prepare, CpuBackend.run
 
-    def prepare_while_running(self, image):
+    def prepare_while_running(self, image, source=None):
         if first.acquire(blocking=False):
-            return prepare(self, image)
+            return prepare(self, image, source)
         assert running.wait(30)
-        prepared = prepare(self, image)
+        prepared = prepare(self, image, source)
         second.set()
         return prepared
 
@@ -44,6 +49,41 @@ def test_a_list_of_images_is_prepared_while_the_model_runs(inspector, model_awai
 def test_one_source_is_prepared_while_another_has_the_model(pipeline, model_awaits_next_image, good_image, monkeypatch):
     monkeypatch.setattr("ncedge.diagnostics.latency._SOURCES", (2,))
     assert throughput(pipeline, [good_image], runs=2)["2"] > 0
+
+
+class Burst(Feed):
+    """A camera whose frames all come at once."""
+
+    def __init__(self, *images):
+        super().__init__("burst", 60)
+        self._images = images
+
+    def _produce(self):
+        for number, image in enumerate(self._images):
+            self._put(Frame(str(number), image))
+
+    def _silence(self):
+        return None
+
+
+def test_a_cameras_next_frame_is_prepared_while_the_model_runs(
+    pipeline, model_awaits_next_image, good_image, bad_image
+):
+    with closing(inspect_sources(pipeline, [Burst(good_image, bad_image, good_image)])) as outcomes:
+        results = [next(outcomes)[1].result for _ in range(3)]
+    assert [(each.source, each.verdict) for each in results] == [("0", "pass"), ("1", "reject"), ("2", "pass")]
+
+
+def test_what_was_prepared_ahead_serves_no_other_frame_or_pipeline(good_image, bad_image):
+    one, other = (SimpleNamespace(prepare=lambda _, source, name=name: (name, source)) for name in ("one", "other"))
+    with closing(iter(feed := Burst(*[good_image, bad_image] * 3))) as frames:
+        first = next(frames)
+        eventually(lambda: len(feed._waiting) == 5)
+        assert first.prepared(one) == ("one", "0")
+        next(frames)  # no part wants it
+        assert next(frames).prepared(one) == ("one", "2")
+        assert next(frames).prepared(other) == ("other", "3")
+        assert [first.prepared(other), next(frames).prepared(other)] == [("other", "0"), ("other", "4")]
 
 
 def test_an_unreadable_file_does_not_count_as_throughput(pipeline, good_image, tmp_path):
