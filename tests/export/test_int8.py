@@ -128,14 +128,19 @@ def test_wrong_integer_kernels_give_way_to_the_same_rounding_in_float(name, bund
     assert f"{name} (int8): it disagrees" in said[-1]
 
 
-@pytest.mark.parametrize(("factors", "refused"), [([1.08], False), ([1.3], True), ([0.95] * 99, True)])
-def test_one_probe_may_be_further_off_than_all_together(factors, refused, bundle):
-    family = Bundle.open(bundle).families[0]
+@pytest.mark.parametrize(
+    ("factors", "power", "refused"),
+    [([0.95], 1, False), ([0.93], 2, True), ([0.92], 3, False), ([0.87], 8, True), ([0.95] * 99, 8, True)],
+)
+def test_one_probe_may_be_further_off_than_all_together(factors, power, refused, bundle, monkeypatch):
+    state = (family := Bundle.open(bundle).families[0]).state()
+    state["calibration.exponent"] = np.where(state["calibration.weight"] > 0, power, 8)  # an idle branch does not count
+    monkeypatch.setattr(type(family), "state", lambda _: state)
     expected = family.probes()
     order = np.argsort(-expected["score"] * (expected["novelty"] <= 1))[: len(factors)]
     (actual := family.probes())["score"][order] *= factors[: len(order)]
     with pytest.raises(NcedgeError, match="score is off") if refused else nullcontext():
-        assert compare(actual, expected, family, "int8", "it") == pytest.approx(0.08, abs=1e-3)
+        assert compare(actual, expected, family, "int8", "it") == pytest.approx(1 - factors[0], abs=1e-3)
 
 
 def test_a_misplaced_map_is_still_noticed(bundle, monkeypatch):

@@ -14,6 +14,7 @@ _SLACK = {"score": 1, "novelty": 1, "branches": 2, "map": 4}
 # Tipped levels move each probe by chance, while a fault moves them all. So where encoders round, the tolerance holds
 # for the mean over the probes, and a single one gets this multiple of it.
 _LONE_PROBE = 4
+_LONE_SCORE = 2  # for the score, which decides, unless calibration magnifies its errors more than that
 _EXACT = {
     "product": "it sees another product",
     "counts": "it counts differently",
@@ -28,7 +29,11 @@ def tolerance_of(family: Family, precision: str) -> float:
 
 def lone_tolerance(family: Family, precision: str) -> float:
     """The allowed error in any one score."""
-    return tolerance_of(family, precision) * (_LONE_PROBE if family.bundle.manifest.quantised else 1)
+    if not family.bundle.manifest.quantised:
+        return TOLERANCE[precision]
+    state = family.state()  # a branch's power multiplies its error
+    steepest = state["calibration.exponent"][state["calibration.weight"] > 0].max()
+    return TOLERANCE["int8"] * float(np.clip(steepest, _LONE_SCORE, _LONE_PROBE))
 
 
 def run_all(backend: Backend, frames: np.ndarray, batch: int) -> Tensors:
@@ -71,8 +76,10 @@ def compare(actual: Tensors, expected: Tensors, family: Family, precision: str, 
         if name in expected and (actual[name][known] != expected[name][known]).any():
             raise NcedgeError(f"{failure}: {mistake}")
     errors = {name: _errors(actual[name][known], expected[name][known]) for name in _SLACK}
+    widest = tolerance * (_LONE_PROBE if family.bundle.manifest.quantised else 1)
     for name, each in errors.items():
-        for error, share in ((each.max(initial=0), lone), (each.sum() / max(1, each.size), tolerance)):
+        most = lone if name == "score" else widest
+        for error, share in ((each.max(initial=0), most), (each.sum() / max(1, each.size), tolerance)):
             if error > (allowed := share * _SLACK[name]):
                 raise NcedgeError(f"{failure}: {name} is off by {error:.2%}, and {allowed:.1%} is allowed")
     return float(errors["score"].max(initial=0))
