@@ -62,15 +62,17 @@ def _border(cells: np.ndarray) -> np.ndarray:
 
 
 def _background(small: np.ndarray) -> np.ndarray:
-    return np.median(_border(small), axis=0)
+    ordered = np.sort(_border(small).T)  # the median, in a fraction of the time of NumPy's
+    return (ordered[:, 2 * _SIDE - 1] + ordered[:, 2 * _SIDE]) / 2
 
 
 def _distances(small: np.ndarray) -> np.ndarray:
-    return cv2.blur(np.linalg.norm(small - _background(small), axis=2), (3, 3))
+    planes = np.ascontiguousarray(small.transpose(2, 0, 1)) - _background(small)[:, None, None]
+    return cv2.blur(np.sqrt(np.square(planes).sum(0)), (3, 3))
 
 
 def _pieces(mask: np.ndarray) -> np.ndarray:
     """The largest blob away from the frame's rim, and any that are not much smaller."""
     _, labels, stats, centres = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     areas = stats[1:, cv2.CC_STAT_AREA] * (np.abs(centres[1:] / _SIDE - 0.5).max(1) < 0.5 - _RIM)
-    return np.r_[False, areas > 0.15 * areas.max(initial=0)][labels]
+    return np.r_[False, areas > 0.15 * areas.max(initial=0)].take(labels)

@@ -1,6 +1,6 @@
 """A family: the products that share one input geometry, and so one detector."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -54,17 +54,18 @@ class LearnedFamily:
         outputs = [self.detector.judge(self.embed(frame[None]), state) for frame in frames]
         return {name: torch.cat([output[name] for output in outputs]).cpu().numpy() for name in outputs[0]}
 
-    def held_out(self, product: LearnedProduct, evidence: Tensors) -> Tensors:
-        """What each branch finds in some images, had each not been learned."""
+    def held_out(self, product: LearnedProduct, evidence: Tensors, only: Sequence[str] = ()) -> Tensors:
+        """What each branch, or `only` these, finds in some images, had each not been learned."""
         found = {"serial": evidence["serial"]}
-        for name, branch in self.branches.items():
+        for name, branch in ((name, self.branches[name]) for name in only or self.branches):
             given = for_branch(evidence, name) if name in self.config.readers else found
             found |= prefixed(branch.held_out(scope(product.stores, name), for_branch(product.kept, name), given), name)
         return found
 
     def raw(self, found: Tensors) -> np.ndarray:
         """The (N, branches) raw scores among what `held_out` gave."""
-        return torch.stack([found[f"{name}.raw"] for name in self.branches], dim=1).double().cpu().numpy()
+        scores = [found[key] for name in self.branches if (key := f"{name}.raw") in found]
+        return torch.stack(scores, dim=1).double().cpu().numpy()
 
     def state(self, *products: LearnedProduct) -> Tensors:
         """The graph's inputs other than the image, in the order of their names. By default, for all products."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import cv2
@@ -66,13 +67,14 @@ def lone_spots(family: LearnedFamily, product: LearnedProduct, images: Images) -
     serials, memories = product.kept["serial"], [bool(branch.oddest_width) for branch in family.branches.values()]
     if not any(memories):
         return {}
-    rest, rounds = product, []
-    for _ in range(3):  # each round exposes the defects that had hidden behind those of the last
-        raw = family.raw(family.held_out(rest, product.kept))
-        rounds.append(_deviations(np.maximum(raw, family.floors)[:, memories]))
-        if len(rounds) < 3:
-            oddest = (-rounds[-1].sum(1)).argsort()[: len(raw) // 3]
-            rest = product.without(serials[oddest])
+    rest, rounds, floors = product, [], family.floors[memories]
+    for _ in range(2):  # each round exposes the defects that had hidden behind those of the last
+        raw = family.raw(family.held_out(rest, product.kept, only=[*compress(family.branches, memories)]))
+        rounds.append(_deviations(np.maximum(raw, floors)))
+        oddest = (-rounds[-1].sum(1)).argsort()[: len(raw) // 3]
+        rest = product.without(serials[oddest])
+    raw = family.raw(family.held_out(rest, product.kept))
+    rounds.append(_deviations(np.maximum(raw[:, memories], floors)))
     rest = set_limit(family, rest, np.delete(raw, oddest, axis=0))
     rows = {int(serials[row]): row for row in oddest if int(serials[row]) in images and rounds[-1][row].max() > _ODD}
     found = spots(family, rest, {serial: images[serial] for serial in rows}, FENCE)
