@@ -6,10 +6,12 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -18,7 +20,7 @@ from ncedge.calibration.confidence import rate_bounds
 from ncedge.datasets.layouts import Sample
 from ncedge.display import SCRIPTS, STYLES
 from ncedge.evaluation.accuracy import Evaluation
-from ncedge.evaluation.report_limits import HIGHEST, LOWEST, UNIT, verdict_steps
+from ncedge.evaluation.report_limits import HIGHEST, LOWEST, UNIT, verdict_steps, worst_steps
 from ncedge.evaluation.report_pictures import HEAT_RANGE, Subject, draw_pictures, pack_heat
 from ncedge.formats.storage import digest, json_digest, write_whole
 from ncedge.imaging.overlays import NEAR_PEAK
@@ -49,9 +51,9 @@ class SignOff:
         self._earlier: list[Result] = []
 
     def watch(self, inspection: Inspection) -> None:
-        findings = inspection.findings
+        findings, others = inspection.findings, tuple(view.unfiltered for view in inspection.views)
         self._facts.append(_facts(inspection, self._pipeline.rules))
-        self._heat.append(pack_heat(findings.unfiltered) if findings else None)
+        self._heat.append(pack_heat(replace(findings.unfiltered, others=others)) if findings else None)
 
     def compare_with(self, pipeline: Pipeline, evaluation: Evaluation) -> None:
         self._previous = {"pipeline": pipeline, "summary": evaluation.summary()}
@@ -72,6 +74,7 @@ class SignOff:
             folder=folder,
             fingerprint=_fingerprint(samples),
             summary=summary,
+            pieces=[len(result.pieces) for _, result in evaluation.scored],
             roc=_roc(evaluation) if summary["image_auroc"] is not None else None,
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -114,14 +117,25 @@ class SignOff:
 def _facts(inspection: Inspection, rules: Rules) -> dict[str, Any]:
     """`boxes` say where a defect would be, in shares of the image. An unknown product or an empty frame has none."""
     if not (findings := inspection.findings):
-        return {"factor": 1, "steps": [(LOWEST, "error")], "boxes": []}
+        return {"factor": 1, "steps": [(LOWEST, "error")], "boxes": [], "pieces": []}
     result, size = inspection.result, np.tile(findings.anomaly.source_shape[::-1], 2)
     regions = result.regions or (find_regions(findings.anomaly)[:1] if result.product else [])
+    steps = [verdict_steps(view, rules) for view in inspection.views]
     return {
         "factor": findings.product.limit_factor,
-        "steps": verdict_steps(findings, rules),
+        "steps": worst_steps([verdict_steps(findings, rules), *steps]),
         "boxes": [(region.box / size).round(4).tolist() for region in regions],
+        "pieces": [
+            {"verdict": piece.verdict, "steps": own, "outline": _outline(border, size[:2])}
+            for piece, own, border in zip(result.pieces, steps, inspection.borders, strict=False)
+        ],
     }
+
+
+def _outline(border: np.ndarray, size: np.ndarray) -> list[list[float]]:
+    """A few corners that stand for (N, 2) points, in shares of the image."""
+    corners = cv2.approxPolyDP(border.astype(np.float32), 0.01 * float(np.ptp(border, axis=0).max()), closed=True)
+    return (corners[:, 0] / size).round(3).tolist()
 
 
 def _bounds(images: int) -> list[list[float]]:

@@ -1,13 +1,14 @@
 """An image's verdict at every limit that the report offers, by the station's own rule."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
 from ncedge.runtime.deciding import Rules, decide
 from ncedge.runtime.findings import Findings
+from ncedge.runtime.pieces import SEVERITY
 from ncedge.runtime.result import Verdict
 
 # Limits are counted in thousandths of the trained one, over the range that `calibrate --limit` takes.
@@ -23,6 +24,16 @@ def verdict_at(findings: Findings, rules: Rules, limit: float) -> Verdict:
     if rules.min_region:  # no other rule reads the map
         rescaled = replace(rescaled, unfiltered=replace(findings.unfiltered, values=findings.unfiltered.values / rise))
     return decide(rescaled.evidence(rules), rules)
+
+
+def worst_steps(pieces: Sequence[Steps]) -> Steps:
+    """A frame's, which has the worst verdict of its pieces."""
+    merged: Steps = []
+    for limit in sorted({start for steps in pieces for start, _ in steps}):
+        each = (next(verdict for start, verdict in reversed(steps) if start <= limit) for steps in pieces)
+        if (worst := max(each, key=SEVERITY.index)) != (merged and merged[-1][1]):
+            merged.append((limit, worst))
+    return merged
 
 
 def verdict_steps(findings: Findings, rules: Rules) -> Steps:

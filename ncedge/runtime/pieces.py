@@ -13,15 +13,16 @@ from ncedge.runtime.explaining import explain
 from ncedge.runtime.findings import Findings
 from ncedge.runtime.result import Piece, Result
 
-_SEVERITY = ("pass", "review", "reject", "error")
+SEVERITY = ("pass", "review", "reject", "error")
 
 
 @dataclass(frozen=True)
 class Judged:
     result: Result
-    findings: Findings  # of the worst view
+    findings: Findings  # of the worst view, with all that is misplaced in the frame
     frame: np.ndarray  # and its input
     borders: tuple[np.ndarray, ...] = ()  # (N, 2) points around each piece that was cut out
+    views: tuple[Findings, ...] = ()  # of each piece
 
 
 def judge(views: Sequence[View], found: Sequence[Findings], rules: Rules, source: str | None) -> Judged:
@@ -31,7 +32,7 @@ def judge(views: Sequence[View], found: Sequence[Findings], rules: Rules, source
         return explain(findings, decide(findings.evidence(rules), rules), rules, source)
 
     results = [*map(result_of, found)]
-    worst = max(range(len(found)), key=lambda index: (_SEVERITY.index(results[index].verdict), found[index].score))
+    worst = max(range(len(found)), key=lambda index: (SEVERITY.index(results[index].verdict), found[index].score))
     findings, result, frame = found[worst], results[worst], views[worst].frame
     locator, scene = findings.anomaly.geometry.locator, views[0].scene
     if not locator or not scene or result.verdict == "error":
@@ -57,4 +58,5 @@ def judge(views: Sequence[View], found: Sequence[Findings], rules: Rules, source
     anomaly = replace(findings.anomaly, others=tuple(each.anomaly for each in found if each is not findings))
     score = max(each.score or 0 for each in (result, *results))
     result = replace(result, score=score, regions=regions, pieces=tuple(pieces), _map=anomaly)
-    return Judged(result, replace(findings, anomaly=anomaly), frame, tuple(borders))
+    misplaced = (*between, *(fault for each in found for fault in each.misplaced))
+    return Judged(result, replace(findings, anomaly=anomaly, misplaced=misplaced), frame, tuple(borders), tuple(found))

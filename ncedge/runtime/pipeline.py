@@ -63,6 +63,7 @@ class Inspection:
     findings: Findings | None = None
     backend_failed: bool = False
     borders: tuple[np.ndarray, ...] = ()  # (N, 2) points around each piece that was cut out
+    views: tuple[Findings, ...] = ()  # of each piece
 
     def overlay(self, pixels: np.ndarray, longest: int = LONGEST, banner: bool = True) -> np.ndarray:
         """A BGR picture of the image that was inspected, with its heatmap, regions, pieces and miscounted things."""
@@ -197,7 +198,7 @@ class Pipeline:
             return _error(replace(image, stages_ms=stages_ms), str(error))
         result = replace(judged.result, latency_ms=_latency_ms(stages_ms))
         findings = None if result.verdict == "error" else judged.findings
-        return Inspection(result, stages_ms, judged.frame, findings, borders=judged.borders)
+        return Inspection(result, stages_ms, judged.frame, findings, borders=judged.borders, views=judged.views)
 
     def _ask_other_families(self, image: Prepared, first: Inspection) -> Inspection:
         """A part is unknown only if no family knows it."""

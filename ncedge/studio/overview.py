@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ncedge.calibration.limits import MIN_PARTS
 from ncedge.studio.plan import Plan, plan_for
 from ncedge.studio.project import BUNDLE, MODEL, REPORT, SETTINGS, SHEET, Project, Questioned, Tested, Trained, Version
 from ncedge.studio.shelves import FOLDERS, Shelved, digest_of
@@ -27,7 +26,7 @@ def overview(project: Project) -> dict[str, Any]:
     return {
         "name": project.folder.name,
         "shelves": {shelf: {"count": len(each), "digest": digest_of(each)} for shelf, each in images.items()},
-        "fewest": MIN_PARTS,
+        "fewest": project.fewest_images(),
         "marked": (project.folder / SETTINGS).exists(),
         "model": (model or None)
         and {

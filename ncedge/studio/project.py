@@ -6,7 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ncedge.calibration.limits import MIN_PARTS
 from ncedge.formats.storage import MANIFEST, Schema, digest, json_digest, write_whole
+from ncedge.studio.marking.settings_file import marks_a_piece
 from ncedge.studio.shelves import Shelves
 
 N = TypeVar("N", bound=Schema)
@@ -79,6 +81,13 @@ class Project:
         """Of the settings file and the masks beside it."""
         files = sorted([*self.folder.glob(SETTINGS), *self.folder.glob("*.png")])
         return json_digest([digest(file) for file in files])
+
+    def has_pieces(self) -> bool:
+        return marks_a_piece(self.folder / SETTINGS)
+
+    def fewest_images(self) -> int:
+        """Only training can tell how many pieces an image holds."""
+        return 1 if self.has_pieces() else MIN_PARTS
 
     def versions(self) -> list[Version]:
         """The oldest first."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import ncedge
-from ncedge.calibration.limits import MIN_PARTS, promise
+from ncedge.calibration.limits import promise
 from ncedge.errors import NcedgeError, NothingNew
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import read_manifest
@@ -20,8 +20,8 @@ Announce = Callable[[str], None]  # tells the page which stage begins
 def train(project: Project, announce: Announce, anew: bool = False) -> None:
     """Learn what the model lacks, and export it. The notes are kept up after each stage, so any can be the last."""
     images = {shelf: project.shelves.images(shelf) for shelf in LEARNED_SHELVES}
-    if len(images["good"]) < MIN_PARTS:
-        raise NcedgeError(f"training needs {MIN_PARTS} good parts, and there are {len(images['good'])}. Add more.")
+    if len(images["good"]) < (fewest := project.fewest_images()):
+        raise NcedgeError(f"training needs {fewest} good parts, and there are {len(images['good'])}. Add more.")
     plan, ledger = plan_for(project, images, anew), _Ledger(project)
     announce("Loading")
     from ncedge.training.screening import LooksDefective
@@ -37,9 +37,9 @@ def train(project: Project, announce: Announce, anew: bool = False) -> None:
     except NcedgeError as error:
         if not isinstance(stop := error.__context__, LooksDefective):
             raise
-        ledger.question([spot.image.path for spot in stop.spots])
+        ledger.question(odd := [*dict.fromkeys(spot.image.path for spot in stop.spots)])
         raise NcedgeError(
-            f"training stopped, because {len(stop.spots)} of the good images may show a defect. "
+            f"training stopped, because {len(odd)} of the good images may show a defect. "
             "Say what they are under Review, and train again."
         ) from None
     export(project, announce)
@@ -93,7 +93,9 @@ class _Ledger:
         return [self._folder / each.path for each in images]
 
     def _note(self, shelf: str, good: Sequence[Shelved], defects: Sequence[Shelved], report: Report) -> None:
-        left_out = {*report.unreadable, *report.copies, *report.strays, *report.set_aside}
+        left_out = {*report.unreadable, *report.copies, *report.strays}
+        if not self._project.has_pieces():  # or else the other pieces of such an image were learned
+            left_out.update(report.set_aside)
         for name, images in ((shelf, good), ("defects", defects)):
             for each in images:
                 learned = self._seen.get(key(name, each)) or self._folder / each.path not in left_out

@@ -14,7 +14,7 @@ from scipy.stats import binomtest
 from ncedge import evaluate
 from ncedge.calibration.stored_limits import set_limit
 from ncedge.datasets.layouts import Sample
-from ncedge.evaluation.accuracy import measure
+from ncedge.evaluation.accuracy import Evaluation, measure
 from ncedge.evaluation.report import SignOff
 from ncedge.formats.bundle import BundleManifest
 from ncedge.formats.storage import drafting, read_manifest
@@ -140,6 +140,26 @@ def report_on(pipeline, image, path, *changes):
     )
     sign_off.write(path / "report.html", evaluation)
     return (path / "report.html").as_uri()
+
+
+@pytest.mark.slow
+def test_the_names_of_rejects_are_counted_by_label(pipeline, bad_image, good_image, page, tmp_path):
+    named = [("dent", "dent"), ("dent", "dent"), ("dent", KIND), (KIND, None), (None, "dent")]
+    sign_off, inspection = SignOff(pipeline), pipeline.inspect(bad_image)
+    outcomes = [(Sample(bad_image, label), replace(inspection.result, defect=name)) for label, name in named]
+    outcomes.append((Sample(good_image, "dent"), pipeline.inspect(good_image).result))  # an escape has no name
+    for _ in outcomes:
+        sign_off.watch(inspection)
+    sign_off.write(tmp_path / "report.html", Evaluation(outcomes, measure(pipeline, []).pixel_metrics))
+    page.goto((tmp_path / "report.html").as_uri())
+    rows = page.locator("#confusion tr").evaluate_all("all => all.map(r => [...r.cells].map(c => c.innerText))")
+    assert rows == [
+        ["Parts", KIND, "dent", "no name"],
+        ["dent", "1", "2", "0"],
+        [KIND, "0", "0", "1"],
+        ["good", "0", "1", "0"],
+    ]
+    assert page.locator("#confusion .wrong").count() == 2
 
 
 @pytest.mark.slow

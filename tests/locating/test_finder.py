@@ -75,7 +75,7 @@ def test_touching_pieces_are_told_apart():
         ([(160, 120, 0, 0.75)], "has 0.7"),
         ([(240, 150, 0)], "lies where no good one did"),
         ([(280, 120, 0)], "is cut off"),
-([(320, 120, 0)], "no whole part"),
+        ([(320, 120, 0)], "no whole part"),
         ([], "no whole part"),
     ],
 )

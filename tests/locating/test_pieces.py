@@ -17,7 +17,7 @@ def damaged(pixels, x, y):
 
 
 @pytest.fixture(scope="module")
-def trays(tmp_path_factory, tiny_yaml):
+def tray_bundle(tmp_path_factory, tiny_yaml):
     folder, rng = tmp_path_factory.mktemp("trays"), np.random.default_rng(0)
     write_image(folder / "example.png", frame_of(key(), [(160, 120, 0)], rng, TRAY))
     for index in range(10):
@@ -27,7 +27,12 @@ def trays(tmp_path_factory, tiny_yaml):
     )
     with pytest.raises(ncedge.NcedgeError, match="finds and aligns"):
         model.export(folder / "bundle", standalone=folder / "part.onnx")
-    with ncedge.Inspector(model.export(folder / "bundle", target="onnx", precision="fp32", batch=4), "cpu") as opened:
+    return model.export(folder / "bundle", target="onnx", precision="fp32", batch=4)
+
+
+@pytest.fixture(scope="module")
+def trays(tray_bundle):
+    with ncedge.Inspector(tray_bundle, "cpu") as opened:
         yield opened
 
 
@@ -63,6 +68,29 @@ def test_each_piece_of_a_tray_gets_its_place_angle_and_verdict(trays):
 def test_a_tray_is_rejected_for_how_its_pieces_lie(trays, pixels, reason):
     result = trays.inspect(pixels)
     assert result.verdict == "reject" and result.score > 1 and reason in result.reason
+
+
+@pytest.mark.slow
+def test_the_report_judges_each_piece_at_any_limit(tray_bundle, page, tmp_path):
+    def stained(poses):
+        """Faintly, so that the highest limit passes it."""
+        return (0.75 * tray(poses) + 0.25 * damaged(tray(poses), *POSES[4][:2])).round().astype(np.uint8)
+
+    for name, pixels in {
+        "good/whole": tray(POSES),
+        "bad/stained": stained(POSES),
+        "bad/missing": tray(POSES[1:]),
+        "bad/small-and-stained": stained([(*POSES[0], 0.85), *POSES[1:]]),
+    }.items():
+        write_image(tmp_path / f"test/{name}.png", pixels)
+    ncedge.evaluate(tray_bundle, tmp_path / "test", report=tmp_path / "report.html", backend="cpu")
+    page.goto((tmp_path / "report.html").as_uri())
+    card = page.locator(".card", has_text="bad/stained")
+    assert "23 in all" in page.inner_text("#facts") and "5 of 6 pieces pass" in card.text_content()
+    assert (card.locator(".piece").count(), card.locator(".piece.passes").count()) == (6, 5)
+    page.get_by_label("Limit", exact=True).fill("100")
+    page.locator("#escapes .card", has_text="6 of 6 pieces pass").filter(has_text="bad/stained").wait_for()
+    assert page.inner_text("#escape-total b") == "1 of 3"
 
 
 def test_a_part_that_turns_is_aligned_with_no_option(tiny_yaml, tmp_path):

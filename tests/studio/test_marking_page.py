@@ -248,3 +248,21 @@ def test_a_stale_tab_overwrites_nothing(open_tab, restart, bad_image, tmp_path):
     restart(first.file)
     first.page.get_by_label("at any angle").check()
     assert (config := first.save()).roi == (30, 20, 450, 340) and config.free_pose
+
+
+def test_a_piece_is_drawn_on_one_image_and_goes_with_nothing_that_stays_in_place(marker, page, plate, tmp_path):
+    images = shutil.copytree(plate / "test/good", tmp_path / "trays: new")
+    marker.open(images)
+    marker.drag("One of several pieces", (10, 10), (50, 50))
+    marker.drag("One of several pieces", (72, 62), (128, 120))
+    marker.drag("Ignore a box", (300, 40), (360, 70))
+    marker.refused("cannot go with pieces")
+    page.get_by_role("button", name="Undo").click()
+    piece = marker.save().piece
+    assert (piece.image, piece.box) == (str(images / "000.png"), (72, 62, 56, 58))
+    assert "trays: new/000.png:72,62,56,58" in marker.file.read_text()
+
+    marker.open()
+    page.get_by_label("anywhere, at any angle").check()
+    page.locator("#list .piece").get_by_text("Remove").click()
+    assert ((config := marker.save()).piece, config.free_pose) == (None, True)

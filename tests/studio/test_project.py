@@ -117,10 +117,14 @@ def test_places_are_labelmes_and_follow_their_image(studio, bad_image):
     assert outlines.pixels()[20:60, 10:40].all() and outlines.without({"dent"}).pixels().sum() == 30 * 40 + 3 * 4
 
 
-def test_an_image_with_a_marked_example_stays(studio, good_image):
+@pytest.mark.parametrize(
+    ("settings", "fewest"),
+    [("branches: {count: {concepts: ['screw=EXAMPLE']}}", 10), ("piece: EXAMPLE", 1)],  # a tray holds many parts
+)
+def test_an_image_with_a_marked_example_stays(studio, good_image, settings, fewest):
     path = studio.post("images", good_image.read_bytes(), shelf="good", name="a.png")
-    concept = {"name": "screw", "image": path, "box": [72, 62, 56, 56]}
-    (studio.data / "part.yaml").write_text(json.dumps({"branches": {"count": {"concepts": [concept]}}}))
+    (studio.data / "part.yaml").write_text(settings.replace("EXAMPLE", f"{path}:72,62,56,56"))
+    assert studio.get("state")["fewest"] == fewest
     assert "an example is marked on" in studio.post("move", {"paths": [path], "shelf": "test-good"})
 
 
@@ -217,6 +221,7 @@ def test_training_does_only_what_the_folder_asks_for(filled, plate, monkeypatch)
 def test_advice_on_options_is_left_out():
     assert without_options("a.png is odd. If it is good, add --force") == "a.png is odd"
     assert without_options("Expect 5%; --false-reject sets another rate.") == "Expect 5%."
+    assert without_options("It is not found; mark one with --piece") == "It is not found; mark one under Mark"
     assert without_options("Left out a--b.png: it is odd") == "Left out a--b.png: it is odd"
 
 

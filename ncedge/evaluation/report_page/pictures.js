@@ -34,6 +34,7 @@ function colourPicture(element, image, limit) {
   const nearPeak = image.picture?.peak + Math.log(DATA.heat.nearPeak) / GREY_STEP;
   element.querySelector(".heat")?.setAttribute("filter", heatFilter(Math.round(marked ? Math.min(atLimit, nearPeak) : atLimit)));
   element.classList.toggle("marked", marked);
+  element.querySelectorAll(".piece").forEach((outline, index) => outline.classList.toggle("passes", verdictAt(image.pieces[index], limit) === "pass"));
 }
 
 /** An SVG path around boxes that are given in shares of the picture. */
@@ -47,13 +48,14 @@ function framesAround(boxes, size) {
   }).join("");
 }
 
-function makePicture({ picture, boxes }) {
+function makePicture({ picture, boxes, pieces }) {
   if (!picture) return make("span", { className: "picture" }, "No picture");
   const [width, height] = picture.size, whole = { width, height, preserveAspectRatio: "none" };
   const frames = framesAround(boxes, picture.size);
   return makeSvg("svg", { class: "picture", viewBox: `0 0 ${width} ${height}` }, ...[
     makeSvg("image", { href: picture.photo, ...whole }),
     picture.heat && makeSvg("image", { class: "heat", href: picture.heat, ...whole }),
+    ...pieces.map(({ outline }) => makeSvg("path", { class: "piece", d: `M${outline.map(([x, y]) => [x * width, y * height]).join(" ")}Z` })),
     makeSvg("path", { class: "frame edge", d: frames }),
     makeSvg("path", { class: "frame", d: frames }),
     picture.mask && makeSvg("path", { class: "mask", d: picture.mask, transform: "translate(.5 .5)" }),
@@ -84,7 +86,11 @@ function headline(image, limit) {
   return `${changed ? `${outcome(image, image.previous)} → ` : ""}${outcome(image, verdict)}`;
 }
 
-const scoreOf = (image, limit) => image.score === null ? image.reason : scoreInWords(scoreAt(image, limit));
+function scoreOf(image, limit) {
+  if (image.score === null) return image.reason;
+  const { pieces } = image, passing = pieces.filter(piece => verdictAt(piece, limit) === "pass");
+  return scoreInWords(scoreAt(image, limit)) + (pieces.length > 1 ? `; ${passing.length} of ${pieces.length} pieces pass` : "");
+}
 
 function openViewer(images, index, limit) {
   const image = images[index], maskless = image.defect && !image.picture?.mask ? " There is no true mask." : "";

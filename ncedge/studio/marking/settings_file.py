@@ -3,24 +3,29 @@
 import io
 import itertools
 import os
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, Field
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
+from ncedge.errors import NcedgeError
 from ncedge.formats.products import Box
 from ncedge.formats.storage import Schema, json_digest, write_whole
 from ncedge.formats.validation import checked
 from ncedge.formats.yaml_files import check_case, read_text, read_yaml
 from ncedge.settings.branches import Location
+from ncedge.settings.config import MarkedPiece
 from ncedge.settings.counting import Concept, CountSettings
 from ncedge.settings.loading import PRESETS
 from ncedge.studio.marking.masks import Area, Mask, outlines_in
 from ncedge.studio.marking.trial import try_settings
 from ncedge.training.survey import Survey
+
+Example = TypeVar("Example", Concept, MarkedPiece)
 
 
 class Ignored(Schema):
@@ -35,6 +40,7 @@ class Drawing(Schema):
     smallest_defect: Annotated[float, Field(ge=1)] | None = None
     ignored: Ignored = Ignored()
     concepts: tuple[Concept, ...] = ()  # with absolute paths
+    piece: MarkedPiece | None = None  # likewise
     free_pose: bool = False
 
 
@@ -52,6 +58,7 @@ class _Stored(BaseModel):
     roi: Box | None = None
     smallest_defect: Annotated[float, Field(ge=1, allow_inf_nan=False)] | None = None
     ignore: Location | None = None
+    piece: MarkedPiece | None = None
     free_pose: bool | None = None
     branches: _Branches | None = None
     encoders: dict[str, str | None] = {}
@@ -77,13 +84,14 @@ class SettingsFile:
         return Drawing(
             roi=stored.roi,
             smallest_defect=stored.smallest_defect,
+            piece=stored.piece and self._anchored(stored.piece),
             free_pose=bool(stored.free_pose),
             ignored=Ignored(areas=mask.areas, painted=bool(mask.painted.any())),
-            concepts=tuple(
-                each.model_copy(update={"image": each.image and os.path.normpath(self._folder / each.image)})
-                for each in stored.concepts
-            ),
+            concepts=tuple(map(self._anchored, stored.concepts)),
         )
+
+    def _anchored(self, example: Example) -> Example:
+        return example.model_copy(update={"image": example.image and os.path.normpath(self._folder / example.image)})
 
     def mask(self) -> Mask:
         name = self._stored().ignore
@@ -106,6 +114,9 @@ class SettingsFile:
         if "smallest_defect" in given:
             width = changes.smallest_defect
             values["smallest_defect"] = int(width) if width and width.is_integer() else width
+        if "piece" in given:
+            piece = changes.piece
+            values["piece"] = piece and f"{self._relative(piece.image)}:{','.join(map(str, piece.box))}"
         if "free_pose" in given:
             values["free_pose"] = changes.free_pose
         mask = self.mask()
@@ -159,8 +170,20 @@ class SettingsFile:
 
 def examples_in(path: Path) -> set[str]:
     """The images on which a settings file marks something, as absolute paths."""
-    stored = checked(_Stored, read_yaml(path), path) if path.exists() else _Stored()
-    return {os.path.normpath(path.parent.resolve() / each.image) for each in stored.concepts if each.image}
+    stored = _stored_in(path)
+    images = [each.image for each in (*stored.concepts, stored.piece) if each]
+    return {os.path.normpath(path.parent.resolve() / image) for image in images if image}
+
+
+def marks_a_piece(path: Path) -> bool:
+    """A file that cannot be read marks none. Marking and training say what is wrong with it."""
+    with suppress(NcedgeError, OSError):
+        return bool(_stored_in(path).piece)
+    return False
+
+
+def _stored_in(path: Path) -> _Stored:
+    return checked(_Stored, read_yaml(path), path) if path.exists() else _Stored()
 
 
 def _on_one_line(box: Box) -> CommentedSeq:

@@ -5,7 +5,7 @@ from tempfile import NamedTemporaryFile
 
 import numpy as np
 
-from ncedge.datasets.examples import read_example
+from ncedge.datasets.examples import read_example, read_marked
 from ncedge.errors import UsageError
 from ncedge.imaging.preprocessing import crop, to_input_image
 from ncedge.settings.config import Config
@@ -21,6 +21,8 @@ def try_settings(text: bytes, path: Path, ignored: np.ndarray, survey: Survey) -
     geometry = survey.geometry(config, _PATCH)
     if (to_input_image(crop(ignored.astype(np.float32), geometry), geometry) > 0).all():
         raise UsageError(f"the ignored areas cover the whole {'region' if config.roi else 'image'}")
+    if config.piece:
+        read_marked("the piece", config.piece.image, config.piece.box, geometry)
     for concept in config.counting.concepts if config.counting else ():
         if concept.image and concept.box:
             read_example(concept.name, concept.image, concept.box, geometry)

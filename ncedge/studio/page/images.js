@@ -5,7 +5,7 @@ import { Chooser } from "./gallery.js";
 import { count, imagesOn, move, state } from "./project.js";
 import { acceptDrops, chooseFiles } from "./upload.js";
 
-const ENOUGH = 20, TEST_SHARE = 5; // good parts to learn from, and one in so many is kept for the test
+const TEST_SHARE = 5; // one good part in so many is kept for the test
 const SHELVES = {
   "good": { title: "Good, to learn", wish: "20 or more; 100 are better" },
   "test-good": { title: "Good, to test", wish: "10 or more" },
@@ -83,7 +83,7 @@ export default {
   lead: "Take them with the line's own camera and light, and show every way in which good parts differ.",
   summary() {
     const text = `${count("good") + count("test-good")} good, ${count("test-bad") + count("defects")} bad`;
-    return count("good") >= ENOUGH ? ["done", text] : count("good") ? ["attention", `Only ${count("good")} to learn from`] : ["", "None yet"];
+    return count("good") >= 2 * state.fewest ? ["done", text] : count("good") ? ["attention", `Only ${count("good")} to learn from`] : ["", "None yet"];
   },
   show,
 };

@@ -20,7 +20,7 @@ function situation() {
   if (missing > 0) return ["Too few images", `Training needs at least ${fewest} good parts to learn from. Add ${missing} more under Images.`];
   if (job?.running && job.name === "train") return ["Training", "You can close this tab. The work goes on."];
   const stopped = job?.cancelled && job.name === "train" ? "You cancelled it, and nothing was lost. " : "";
-  if (!model) return [`Ready to learn ${some(count("good"), "good part")}`, `${stopped}It takes a few minutes. The first training needs the internet.`];
+  if (!model) return [`Ready to learn ${some(count("good"), "good image")}`, `${stopped}It takes a few minutes. The first training needs the internet.`];
   if (model.outdated) {
     return ["The model is out of date", stopped + (model.anew ? "The marks have changed, or an image that it learned is gone. A new model starts at its own limit."
       : "There is something new to learn. An update keeps your limit.")];

@@ -1,5 +1,5 @@
 // The shapes, the selection, and the history for Undo.
-const ONE_ONLY = ["region", "defect"];
+const ONE_ONLY = ["region", "piece", "defect"];
 
 export class Editor {
   selected;

@@ -26,17 +26,18 @@ function changes() {
   return Object.entries(drawn()).filter(([key, value]) => JSON.stringify(value) !== JSON.stringify(saved[key]));
 }
 
+const toMend = () => mistakes(editor.shapes, frame, $("free-pose").checked);
 const hasUnsaved = () => changes().length > 0 || isUnfinished(editor);
 
 function edited() {
   clearTimeout(resting);
-  if (FRAMED && !editor.draft) resting = setTimeout(() => !mistakes(editor.shapes, frame).length && save(), REST_MS);
+  if (FRAMED && !editor.draft) resting = setTimeout(() => !toMend().length && save(), REST_MS);
   refresh();
 }
 
 function refresh() {
   const misfit = stage.image && !regionFits(editor.shapes, stage.size) && "The region does not fit in this image.";
-  $("problems").textContent = [failures.save, failures.image, misfit, ...mistakes(editor.shapes, frame)].filter(Boolean).join("\n");
+  $("problems").textContent = [failures.save, failures.image, misfit, ...toMend()].filter(Boolean).join("\n");
   $("status").textContent = !hasUnsaved() ? status : FRAMED ? "Not saved yet." : `There are changes that are not yet in ${file}.`;
   $("undo").disabled = !editor.canUndo;
   $("hint").textContent = HINTS[chosenTool()];
@@ -61,7 +62,7 @@ async function send() {
   const sent = drawn();
   try {
     if (editor.draft?.points) throw new Error("close the outline at its first corner, or press Escape to drop it.");
-    if (mistakes(editor.shapes, frame).length) throw new Error("mend this first.");
+    if (toMend().length) throw new Error("mend this first.");
     const body = JSON.stringify({ revision, changes: Object.fromEntries(changes()) });
     if (!FRAMED || changes().length) ({ revision } = await (await call(`drawing?job=${job}`, { method: "PATCH", body })).json());
     [saved, status, failures.save] = [sent, FRAMED ? "Saved." : `Saved. Train with --config ${file}`, ""];

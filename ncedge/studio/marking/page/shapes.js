@@ -3,7 +3,7 @@
 
 export const TITLES = {
   region: "Region", ignored: "Ignored area", painted: "Painted mask", defect: "Smallest defect", counted: "Counted part",
-  place: "Defect", harmless: "Harmless",
+  piece: "Piece", place: "Defect", harmless: "Harmless",
 };
 
 export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
@@ -35,11 +35,12 @@ export function reshaped(shape, corner, point) {
   return { box: [x, y, width || 1, height || 1] };
 }
 
-export function fromDrawing({ roi, smallest_defect: width, ignored, concepts }, frame) {
+export function fromDrawing({ roi, piece, smallest_defect: width, ignored, concepts }, frame) {
   // The file holds only the smallest defect's width, so its sample comes back as a square in the middle.
   const middle = frame.map(length => Math.max(0, Math.round((length - width) / 2)));
   return [
     roi && { kind: "region", box: roi },
+    piece && { kind: "piece", ...piece },
     ignored.painted && { kind: "painted" },
     ...ignored.areas.map(area => ({ kind: "ignored", ...area })),
     width && { kind: "defect", box: [...middle, width, width] },
@@ -48,9 +49,10 @@ export function fromDrawing({ roi, smallest_defect: width, ignored, concepts }, 
 }
 
 export function toDrawing(shapes) {
-  const all = kind => shapes.filter(shape => shape.kind === kind), [defect] = all("defect");
+  const all = kind => shapes.filter(shape => shape.kind === kind), [defect] = all("defect"), [piece] = all("piece");
   return {
     roi: all("region")[0]?.box ?? null,
+    piece: piece ? { image: piece.image, box: piece.box } : null,
     smallest_defect: defect ? Math.min(...defect.box.slice(2)) : null,
     ignored: { areas: all("ignored").map(({ box, points }) => ({ box, points })), painted: all("painted").length > 0 },
     concepts: all("counted").map(({ name, image, box }) => ({ name: name.trim(), image, box })),
@@ -66,15 +68,18 @@ const mistypedIn = shape => Object.keys(shape.mistyped ?? {});
 export const isUnfinished = ({ shapes, draft }) => Boolean(draft?.points) || shapes.flatMap(mistypedIn).length > 0;
 
 /** What cannot be saved, as sentences. `frame` is the size of the images. The server checks more when it saves. */
-export function mistakes(shapes, frame) {
-  const { roi, concepts } = toDrawing(shapes), names = concepts.map(({ name }) => name);
+export function mistakes(shapes, frame, freePose) {
+  const tied = shapes.some(({ kind }) => ["ignored", "painted", "counted"].includes(kind));
+  const { roi, piece, concepts } = toDrawing(shapes), names = concepts.map(({ name }) => name);
   const isOutside = shape => shape.kind === "defect"
     ? Math.min(...shape.box.slice(2)) > Math.min(...frame) // its place is not saved
-    : shape.kind !== "counted" && corners(shape).some(corner => corner.some((place, axis) => place > frame[axis]));
+    : !shape.image && corners(shape).some(corner => corner.some((place, axis) => place > frame[axis]));
   return [
     ...shapes.flatMap(shape => mistypedIn(shape).map(side =>
       `${TITLES[shape.kind]}: ${side} must be a whole number from ${["x", "y"].includes(side) ? 0 : 1}.`)),
     ...shapes.filter(isOutside).map(shape => `${TITLES[shape.kind]}: it reaches outside the images, which are ${frame.join("×")}.`),
+    tied && (piece || freePose) && "Ignored areas and counted parts stay in one place, so they cannot go with pieces, or with a part that may lie anywhere.",
+    roi && piece && !inside(piece.box, roi) && "The piece lies outside the region.",
     names.includes("") && "Give each counted part a name.",
     new Set(names).size < names.length && "Each counted part needs a name of its own. One example of each is enough.",
     ...concepts.map(({ name, box }) => roi && box && !inside(box, roi) && `The example of “${name}” lies outside the region.`),

@@ -7,6 +7,7 @@ const SLIP = 4, REACH = 10; // screen pixels: a shorter drag is a click, and a n
 export const HINTS = {
   move: "Choose a tool above. With this one, drag a shape, its corners or the image. The wheel zooms.",
   region: "Drag a box around all that should be inspected. Flip through the images to see that the part stays inside.",
+  piece: "If an image holds several parts, drag a tight box around a typical one. Each is then found and judged alone.",
   ignored: "Drag a box over something that may differ between good parts, such as a date code. No defect is found there.",
   outline: "Click each corner of an area to ignore. Click the first corner again to close it, or press Escape to drop it.",
   defect: "Drag a box as wide as the smallest defect that must be found. Its shorter side sets the resolution.",
@@ -46,7 +47,7 @@ function move(press, stage, editor) {
 
 function drawBox(press, stage, editor) {
   const kind = chosenTool(), start = stage.pointAt(press, kind);
-  const example = kind === "counted" ? { name: "", image: stage.image } : {};
+  const example = { counted: { name: "", image: stage.image }, piece: { image: stage.image } }[kind];
   return {
     move: event => editor.set({ draft: { kind, ...example, box: boxBetween(start, stage.pointAt(event, kind)) } }),
     end() {
