@@ -12,6 +12,7 @@
 
 RUN.json gets every image's score, and a run that is started again goes on where it stopped. compare.py reads it.
 So that all views share one cache, the input size and the margin come from the set's own training images in each.
+So does the finder's template in the dirty views.
 With --bundles, each model is also exported, and the scores are those of a station that runs the bundle.
 """
 
@@ -38,6 +39,7 @@ from ncedge.progress import stderr
 from ncedge.runtime.pipeline import Pipeline
 from ncedge.settings.loading import load_config
 from ncedge.training import model as models
+from ncedge.training.locating import choose_locator
 from ncedge.training.run import Job, learn
 from ncedge.training.screening import LooksDefective
 from ncedge.training.survey import Survey
@@ -82,6 +84,8 @@ def trial(args, folder, view, seed):
     job, samples = deal(folder, view, seed)
     model = replace(blank_model(args.preset, args.config), families=[])
     models.Survey = lambda _: Survey(find_good_images([folder]))
+    own = find_good_images([folder]) if view.startswith("dirty") else None
+    models.choose_locator = lambda paths, *settings: choose_locator(own or paths, *settings)
     try:
         with cached_in(args.cache):
             report, _ = learn(model, job)
