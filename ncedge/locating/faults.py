@@ -14,7 +14,6 @@ from ncedge.locating.ranges import allowed, is_usual_angle, least_confidence
 MISPLACED = 2.0  # the least score of a frame with a fault, and the peak of its region
 _LEAST_SHIFT, _LEAST_GROWTH = 0.2, 0.05  # of the piece's size
 _CUT, _COVERED = 0.02, 0.05  # of a piece
-_CLUTTER, _LEAST_CLUTTER = 1.5, 20  # times what good frames had, and grey levels
 _RARE = 0.05  # of the good images; so few do not set what is usual
 
 
@@ -59,9 +58,7 @@ def faults_of_frame(scene: Scene, locator: Locator) -> list[Fault]:
     count = sum(is_found(piece, locator) for piece in scene.pieces)
     if seen and count and seen.count not in (None, count):
         faults.append(Fault(f"pieces: {count}, expected {seen.count}", None))
-    if seen and scene.clutter > max(_LEAST_CLUTTER, _CLUTTER * seen.clutter):
-        faults.append(Fault("something foreign lies on the ground", scene.clutter_box))
-    return faults
+    return faults + [Fault("something foreign lies on the ground", box) for box in scene.foreign]
 
 
 def admitting(locator: Locator, scenes: Sequence[Scene]) -> Locator:

@@ -12,7 +12,7 @@ from ncedge.formats.locator import Locator
 from ncedge.locating.ground import Box, clutter
 from ncedge.locating.matching import Matcher, grown
 from ncedge.locating.poses import Pose, Size, bounds, cut_out, put_back, shrunk, wrapped
-from ncedge.locating.ranges import is_usual_angle, least_confidence
+from ncedge.locating.ranges import is_usual_angle, least_confidence, most_clutter
 from ncedge.resizing import resize
 
 MARGIN = 9  # pixels of a template around its outline, which are judged with the piece
@@ -36,7 +36,7 @@ class Scene:
     size: Size  # of the frame
     pieces: tuple[Found, ...]  # in reading order; at least the best match, however poor
     clutter: float  # how far the oddest spot between them is from the ground's colours, in grey levels
-    clutter_box: Box
+    foreign: tuple[Box, ...]  # the spots that are further from them than good frames allow
 
 
 class Finder:
@@ -65,8 +65,9 @@ class Finder:
             shares = max(0, 1 - outline.sum() / whole), (outline * (layers[place] - outline)).sum() / whole
             pieces.append(Found(pose.zoomed(step), wrapped(pose.angle - self.locator.tilt), box, *map(float, shares)))
         ground = self.locator.ground if self.locator.aligned else ()  # otherwise the graph sees the ground too
-        distance, spot = clutter(small, self.bare(small, poses), ground) if ground else (0, (0, 0, 1, 1))
-        return Scene(size, tuple(pieces), distance, bounds(step * np.eye(2, 3), spot, size))
+        most = most_clutter(self.locator)
+        distance, spots = clutter(small, self.bare(small, poses), ground, most) if ground else (0, [])
+        return Scene(size, tuple(pieces), distance, tuple(bounds(step * np.eye(2, 3), spot, size) for spot in spots))
 
     def poses(self, small: np.ndarray) -> list[Pose]:
         """In a frame that is at the template's scale."""

@@ -13,6 +13,7 @@ _COMMON = 0.99  # of the ground; the rest may be dirt, or the rim of a piece
 _MOST_COLOURS = 64
 _SPECK = np.ones((2, 2), np.uint8)  # at half the template's scale; anything smaller is dust
 _MOST_GAIN = 1.4
+_MOST_SPOTS = 32
 
 
 def learn_ground(pixels: Sequence[np.ndarray]) -> Colours:
@@ -24,11 +25,11 @@ def learn_ground(pixels: Sequence[np.ndarray]) -> Colours:
     return tuple(tuple(joined[bins == each].mean(0).round().astype(int).tolist()) for each in common)
 
 
-def clutter(image: np.ndarray, bare: np.ndarray, ground: Colours) -> tuple[float, Box]:
-    """How far the oddest spot of bare ground is from the nearest of its colours, in grey levels, and its box."""
+def clutter(image: np.ndarray, bare: np.ndarray, ground: Colours, most: float) -> tuple[float, list[Box]]:
+    """How far the oddest spot of bare ground is from its colours, in grey levels, and the spots beyond `most`."""
     half, bare = cv2.blur(image, (2, 2))[1::2, 1::2], bare[1::2, 1::2]
     if not bare.any():
-        return 0, (0, 0, 1, 1)
+        return 0, []
     colours, seen = np.array(ground, np.float32), half[bare].astype(np.float32)
 
     def distances(pixels: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ def clutter(image: np.ndarray, bare: np.ndarray, ground: Colours) -> tuple[float
     gain = gains[distances((gains[:, None, None] * few).reshape(-1, 3)).reshape(len(gains), -1).mean(1).argmin()]
     odd: np.ndarray = np.zeros(bare.shape, np.float32)
     odd[bare] = distances(gain * seen)
-    _, peak, _, (x, y) = cv2.minMaxLoc(odd := cv2.erode(odd, _SPECK))
-    _, labels, stats, _ = cv2.connectedComponentsWithStats((odd >= peak / 2).view(np.uint8))
-    left, top, width, height = (2 * stats[labels[y, x], :4]).tolist()
-    return peak, (left - 2, top - 2, width + 2, height + 2)
+    odd = cv2.erode(odd, _SPECK)
+    stats = cv2.connectedComponentsWithStats(cv2.dilate((odd > most).view(np.uint8), np.ones((3, 3), np.uint8)))[2][1:]
+    largest = stats[np.argsort(-stats[:, cv2.CC_STAT_AREA])[:_MOST_SPOTS], :4]
+    return float(odd.max()), [*map(tuple, (2 * largest).tolist())]

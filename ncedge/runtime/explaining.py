@@ -21,7 +21,7 @@ def explain(findings: Findings, verdict: Verdict, rules: Rules, source: str | No
     left, top, _, _ = findings.anomaly.viewport
     boxes = [fault.box for fault in findings.misplaced if fault.box]
     regions = tuple(Region((left + x, top + y, w, h), w * h, MISPLACED) for x, y, w, h in boxes)
-    reasons = [fault.reason for fault in findings.misplaced]
+    reasons = dict.fromkeys(fault.reason for fault in findings.misplaced)
     if findings.unknown and not findings.familiar:
         return replace(result, regions=regions)
     if own == "pass" or (findings.anomaly.window is not None and any(fault.is_lost for fault in findings.misplaced)):

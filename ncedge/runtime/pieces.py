@@ -53,7 +53,7 @@ def judge(views: Sequence[View], found: Sequence[Findings], rules: Rules, source
     if bad:
         first = pieces[worst]
         of_pieces = f"{len(bad)} of {len(pieces)} pieces; at {first.x:.0f},{first.y:.0f}: {first.reason}"
-        result = replace(result, reason="; ".join([*(fault.reason for fault in between), of_pieces]))
+        result = replace(result, reason="; ".join([*dict.fromkeys(fault.reason for fault in between), of_pieces]))
     regions = tuple(dict.fromkeys([*result.regions, *(region for piece in pieces for region in piece.regions)]))
     anomaly = replace(findings.anomaly, others=tuple(each.anomaly for each in found if each is not findings))
     score = max(each.score or 0 for each in (result, *results))

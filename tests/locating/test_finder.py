@@ -91,6 +91,14 @@ def test_a_second_part_on_the_first_is_a_fault():
     assert reasons(learned("key"), pixels) == ["something foreign lies on the ground"]
 
 
+def test_each_foreign_thing_gets_a_box_of_its_own():
+    pixels, places = frame_of(key(), [(160, 120, 0)], np.random.default_rng(6)), [(30, 40), (280, 200)]
+    for place, radius in zip(places, (12, 6), strict=True):
+        cv2.circle(pixels, place, radius, (200, 60, 60), -1)
+    centres = [(x + width / 2, y + height / 2) for x, y, width, height in Finder(learned("key")).scene(pixels).foreign]
+    assert np.array(centres) == pytest.approx(np.array(places), abs=3)
+
+
 @given(st.floats(60, 140), st.floats(60, 140), st.floats(-180, 180))
 def test_a_window_that_is_put_back_lies_where_it_was_cut(x, y, angle):
     image = np.add.outer(np.arange(200), 2 * np.arange(200)).astype(np.float32)
