@@ -110,17 +110,19 @@ def trial(args, folder, view, seed):
         record |= extra
     else:
         with cached_in(args.cache):
-            scores, branches = map(np.array, zip(*(judged(family, state, each.path) for each in samples), strict=True))
+            found = [judged(family, state, each.path) for each in samples]
+        scores, branches, misplaced = map(np.array, zip(*found, strict=True))
+        scores, record["misplaced"] = np.maximum(scores, MISPLACED * misplaced), misplaced.tolist()
     raw = product.calibration.reference * branches.astype(float) ** (1 / product.calibration.exponent)
     return {"rejected": (scores > 1).tolist()} | record | {"scores": scores.tolist(), "raw": raw.tolist()}
 
 
 def judged(family, state, path):
-    """An image's score and branches. A part that lies wrongly scores at least MISPLACED, as on a station."""
+    """An image's score and branches, and whether its part lies wrongly."""
     (view,), locator = views_of(read_image(path), family.geometry), family.geometry.locator
     found = family.predict(view.frame[None], state)
     misplaced = locator and (fault_of_piece(view.piece, view.scene, locator) or faults_of_frame(view.scene, locator))
-    return max(found["score"].item(), MISPLACED * bool(misplaced)), found["branches"][0]
+    return found["score"].item(), found["branches"][0], bool(misplaced)
 
 
 def through_bundle(model, folder, samples):
@@ -131,6 +133,7 @@ def through_bundle(model, folder, samples):
     branches = [[result.branches.get(name, 1) for name in model.config.branches] for result in results]
     extra = {
         "rejected": [result.verdict != "pass" for result in results],
+        "misplaced": [result.score == MISPLACED for result in results],
         "unknown": sum(not (result.product or each.defect) for result, each in zip(results, samples, strict=True)),
         "backend": f"{pipeline.backend.name} ({pipeline.backend.precision})",
     }

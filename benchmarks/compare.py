@@ -18,6 +18,7 @@ import numpy as np
 
 from ncedge.calibration.confidence import rate_bounds
 from ncedge.calibration.limits import calibrate, supported_rate
+from ncedge.locating.faults import MISPLACED
 from ncedge.settings.config import Fusion
 
 from common import add_write_option, print_row, write_tables
@@ -80,6 +81,7 @@ def refused(trial, without=None, rate=None, **fusion):
     rate = rate or trial["settings"]["false_reject"]
     calibration = calibrate(held_out, np.array(trial["floors"]), weights, settings, rate, set_aside)
     scores = calibration.score(np.array(trial["raw"]), settings.p)
+    scores = np.maximum(scores, MISPLACED * np.array(trial.get("misplaced", False)))
     return trial | {"scores": scores, "rejected": scores > 1}
 
 

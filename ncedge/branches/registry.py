@@ -3,6 +3,7 @@
 from ncedge.branches.collapse.branch import Collapse
 from ncedge.branches.colour import Colour
 from ncedge.branches.counting.branch import Counting
+from ncedge.branches.layout import Layout
 from ncedge.branches.memory import PatchMemory
 from ncedge.branches.set_features import SetFeatures
 from ncedge.branches.taught import Taught
@@ -12,6 +13,7 @@ BRANCHES: dict[str, type[Branch]] = {
     "collapse": Collapse,
     "colour": Colour,
     "count": Counting,
+    "layout": Layout,
     "memory": PatchMemory,
     "set": SetFeatures,
     "taught": Taught,

@@ -62,6 +62,14 @@ class SetSettings(BranchSettings):
     rows: int = Field(256, ge=8, le=2048)
 
 
+class LayoutSettings(BranchSettings):
+    describes_products: ClassVar[bool] = False
+    kind: Literal["layout"]
+    cells: int = Field(300, ge=16, le=4096)  # about so many in a frame
+    dimensions: int = Field(32, ge=4, le=512)
+    rows: int = Field(32, ge=8, le=256)  # good images
+
+
 class ColourSettings(BranchSettings):
     describes_products: ClassVar[bool] = False
     kind: Literal["colour"]

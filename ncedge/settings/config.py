@@ -15,6 +15,7 @@ KINDS: dict[str, type[BranchSettings]] = {
     "collapse": branches.CollapseSettings,
     "colour": branches.ColourSettings,
     "count": CountSettings,
+    "layout": branches.LayoutSettings,
     "memory": branches.MemorySettings,
     "set": branches.SetSettings,
     "taught": branches.TaughtSettings,

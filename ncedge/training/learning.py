@@ -91,6 +91,8 @@ def set_limit(family: LearnedFamily, product: LearnedProduct, raw: np.ndarray, t
     """Calibrated on the (images, branches) held-out scores of its kept images."""
     config = family.config
     weights = np.array([each.weight * (taught or name in config.readers) for name, each in config.branches.items()])
+    if not family.geometry.locator:  # where a feature lies means something only on a part that was found
+        weights *= [each.kind != "layout" for each in config.branches.values()]
     if product.calibration:  # a stored product may have weights of its own
         weights = np.where([name in config.readers for name in config.branches], product.calibration.weight, weights)
     set_aside = 1 - product.images / product.next_serial if product.next_serial else 0

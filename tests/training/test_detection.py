@@ -55,6 +55,12 @@ def test_structural_and_logical_defects_are_rejected(trained, defect):
     assert (trained[1](3, defect=defect)["score"] > 1).all()
 
 
+def test_a_mirrored_part_is_rejected(trained):
+    if "layout" not in trained[2].config.branches:
+        pytest.skip("this preset does not look at the layout")
+    assert (trained[1](4, lambda pixels: pixels[:, ::-1].copy())["score"] > 1).all()
+
+
 def test_a_small_spot_and_a_wrong_colour_are_rejected(trained):
     for change in (
         lambda pixels: cv2.circle(pixels, (256, 200), 4, (60, 60, 60), -1),

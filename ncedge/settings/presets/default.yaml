@@ -10,6 +10,7 @@ branches:
   pc: {kind: memory, encoder: vit, depths: [0.6], dimensions: 96}
   pc-fine: {kind: memory, encoder: fine, zoomed: true, depths: [0.25, 0.5], dimensions: 64, top: 0.0008, window: 4}
   set-cnn: {kind: set, encoder: cnn, depths: [0.5, 0.75], pooling: max, weight: 0.8}
+  layout: {kind: layout, encoder: fine, zoomed: true, depths: [0.25, 0.5], weight: 0.8}
   colour: {kind: colour, depths: [0.6], weight: 0.65}
   taught: {kind: taught}
 int8: true
