@@ -29,6 +29,7 @@ import cv2
 import numpy as np
 import torch
 
+from ncedge.datasets.defects import Marked
 from ncedge.datasets.layouts import find_good_images, find_samples
 from ncedge.export.exporter import export
 from ncedge.imaging.decoding import read_image
@@ -71,7 +72,7 @@ def deal(folder, view, seed):
         train = [train[index] for index in rng.permutation(len(train))]
     elif view == "taught":
         shown, bad = split(bad, TAUGHT)
-        return Job(train, [each.path for each in shown]), good + bad
+        return Job(train, [Marked(each.path, marks=each.masks) for each in shown]), good + bad
     return Job(train), good + bad
 
 

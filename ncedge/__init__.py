@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ncedge.interface.calibrating import Limits, calibrate
     from ncedge.interface.evaluating import Figures, evaluate
     from ncedge.interface.learning import Model, train
+    from ncedge.interface.teaching import Taught, teach
     from ncedge.runtime.inspector import Inspector
     from ncedge.runtime.result import Piece, Region, Result
     from ncedge.station.client import StationClient
@@ -32,9 +33,11 @@ __all__ = [
     "Report",
     "Result",
     "StationClient",
+    "Taught",
     "approve",
     "calibrate",
     "evaluate",
+    "teach",
     "train",
 ]
 
@@ -43,6 +46,7 @@ _LAZY = {
     **dict.fromkeys(("Figures", "evaluate"), "interface.evaluating"),
     **dict.fromkeys(("Model", "train"), "interface.learning"),
     **dict.fromkeys(("Piece", "Region", "Result"), "runtime.result"),
+    **dict.fromkeys(("Taught", "teach"), "interface.teaching"),
     "approve": "interface.approving",
     "Approval": "calibration.approval",
     "StationClient": "station.client",

@@ -6,20 +6,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ncedge.models.branch import Branch, Placement
+from ncedge.models.branch import Branch, Placement, oddest
 from ncedge.models.coreset import greedy_coreset
 from ncedge.models.encoders import Features
 from ncedge.models.tensors import Tensors, concatenate, dots, pad_rows, take
 from ncedge.settings.branches import MemorySettings
 
 _HARDEST = 6  # times the patches in a score are an image's evidence; as the memory grows, its score stays among them
-_ODDEST = 12  # patches that are shown to later branches
+_ODDEST = 24  # patches that later branches may read
 _CANDIDATES = 1500  # for the memory, of a zoomed image's patches; neighbours overlap, so little is lost
 _BIAS_COLUMNS = 8  # two are used; tensor cores want a multiple of eight
 _CHUNK = 256  # patches that training searches at once, so that their distances stay in the processor's cache
 _MAX_TOP_K = 3840  # TensorRT's limit
 _RESOLUTION = 0.01  # below this, a distance is rounding error, which the root would magnify
-_SHARPNESS = 1e5  # makes a softmax pick the nearest row, in a tenth of the time of OpenVINO's argmax
 _REMAINDER = 2.0  # makes up for the direction that a remainder loses
 _OUT_OF_REACH = 8.0  # off a row's bias; no patch is that far from a row
 
@@ -42,8 +41,8 @@ class PatchMemory(Branch):
         self.window = min(config.window, *self.grid)
         windows = math.prod(side - self.window + 1 for side in self.grid)
         self.top = min(_MAX_TOP_K, windows, max(1, round(config.top * cells)))
-        self.oddest_width = 2 * min(placement.width, config.dimensions or placement.width) - 1
-        self.shown = min(_ODDEST, _HARDEST * self.top, watched)
+        self.oddest_width = placement.width
+        self.oddest_count = min(_ODDEST, _HARDEST * self.top * self.window**2, watched)
 
     def use_fp16(self) -> None:
         self.search_dtype = torch.float16
@@ -57,10 +56,12 @@ class PatchMemory(Branch):
         distances = self._distances(points, state) * self.watched
         cells = torch.minimum(distances, self._best_windows(distances)) if self.window > 1 else distances
         found = {"raw": self._pool(distances), "raw_map": cells.unflatten(1, self.grid)}
-        return found | self._oddest(points, distances, state)
+        return found | {"patches": embedding["patches"], "distances": distances}
 
     def learn(self, store: Tensors, embedding: Tensors) -> Tensors:
-        offered = embedding["patches"][:, self.watched > 0].half()
+        """Of a single image, it may be asked to learn `only` some cells, (1, L) bool."""
+        cells = (self.watched > 0) & embedding["only"][0] if "only" in embedding else self.watched > 0
+        offered = embedding["patches"][:, cells].half()
         if self.config.zoomed:
             offered = torch.stack([image[torch.randperm(len(image))[:_CANDIDATES]] for image in offered])
         new = {"rows": offered.flatten(0, 1), "serials": embedding["serial"].repeat_interleave(offered.shape[1])}
@@ -95,9 +96,9 @@ class PatchMemory(Branch):
     def held_out(self, store: Tensors, kept: Tensors, evidence: Tensors) -> Tensors:
         found, states = [], self._unseen(store, evidence["serial"])
         for patches, cells, state in zip(evidence["hardest"], evidence["cells"], states, strict=True):
-            distances = self._distances(points := coordinates(patches[None].float(), state), state)
+            distances = self._distances(coordinates(patches[None].float(), state), state)
             on_grid = torch.zeros_like(self.watched).scatter(0, cells, distances[0])
-            found.append({"raw": self._pool(on_grid[None]), "oddest": self._oddest(points, distances, state)["oddest"]})
+            found.append({"raw": self._pool(on_grid[None])} | oddest(patches[None], distances, self.oddest_count))
         return concatenate(found)
 
     def _searchable(self, rows: Tensor) -> Tensors:
@@ -122,20 +123,6 @@ class PatchMemory(Branch):
         rows, chunks = self._with_bias(state), [points] if torch.compiler.is_exporting() else points.split(_CHUNK, 1)
         closest = torch.cat([self._closeness(chunk, rows).amax(2) for chunk in chunks], dim=1)
         return _root(points.square().sum(2) - 2 * closest.float())
-
-    def _oddest(self, points: Tensor, distances: Tensor, state: Tensors) -> Tensors:
-        """The `cells` (N, k) of the farthest (N, L, d) points, and what they are like: `oddest` (N, k, 2d − 1).
-
-        That is their offset from their nearest row, their place, and their distance.
-        """
-        farthest, cells = distances.topk(self.shown, dim=1)
-        points = points.gather(1, cells[..., None].expand(-1, -1, points.shape[2]))
-        nearest = (_SHARPNESS * self._closeness(points, self._with_bias(state)).float()).softmax(2)
-        rows = nearest @ state["rows"].float()
-        return {
-            "cells": cells,
-            "oddest": torch.cat([(points - rows)[..., :-1], points[..., :-1], farthest[..., None]], dim=2),
-        }
 
     def _closeness(self, points: Tensor, rows: Tensor) -> Tensor:
         """(N, L, R), from rows with their bias."""

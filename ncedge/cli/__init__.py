@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ncedge import __version__
-from ncedge.cli import approving, info, inspecting, learning, limits, measuring, record, serving, studio
+from ncedge.cli import approving, info, inspecting, learning, limits, measuring, record, serving, studio, teaching
 from ncedge.errors import NcedgeError, UsageError, describe
 from ncedge.progress import stderr
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (studio, learning, inspecting, limits, measuring, approving, serving, record, info):
+for module in (studio, learning, teaching, inspecting, limits, measuring, approving, serving, record, info):
     for command in module.COMMANDS:
         app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
 

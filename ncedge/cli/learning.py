@@ -74,7 +74,7 @@ def train(
         device=device,
         force=force,
     )
-    _print_report(model)
+    print_report(output, model.report)
     print(f"Wrote {output}")
 
 
@@ -101,16 +101,16 @@ def update(
     opened.update(
         images or [], defects=defects or (), new_products=new_products, keep_suspects=keep_suspects, device=device
     )
-    _print_report(opened)
+    print_report(model, opened.report)
     print(f"Updated {model}. Export it again for the station, or undo this with --rollback.")
 
 
-def _print_report(model: "ncedge.Model") -> None:
+def print_report(model: Path, report: "ncedge.Report | None") -> None:
     from ncedge.calibration.limits import promise
     from ncedge.formats.model import ModelManifest
     from ncedge.formats.storage import read_manifest
 
-    manifest, report = read_manifest(model.folder, ModelManifest), model.report
+    manifest = read_manifest(model, ModelManifest)
     assert report
     for product in manifest.products:
         if learned := report.learned.get(product.name):
@@ -123,9 +123,13 @@ def _print_report(model: "ncedge.Model") -> None:
                 print(f"  It was made from {plain(name_some(report.new_products[product.name]))}.")
                 print("  If those are not good parts of a new product, undo this with --rollback.")
     for name, taught in report.lessons.items():
-        outcome = "They are in use" if taught.used else "They gain nothing yet, so they change no verdict"
+        outcome = "They gain nothing yet, so they change no verdict"
+        if taught.used:
+            outcome = f"They are in use, and add about {100 * taught.added_false_rejects:.1f} points of false rejects"
         print(f"{plain(name)}: {taught.escapes_before} of {taught.defects} defects pass with good images alone.")
         print(f"  {taught.escapes_after} pass once the other defects are learned too. {outcome}.")
+    for name, images in report.harmless.items():
+        print(f"{plain(name)}: learned the harmless places of {images} images.")
     for label, paths in (
         ("Unusable, and left out", report.unreadable),
         ("Near-copies of learned images, and left out", report.copies),

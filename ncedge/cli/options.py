@@ -14,7 +14,7 @@ OptionalGoodImages = Annotated[
     list[Path] | None, Argument(metavar="[IMAGES]...", help="Files or folders of good images, or a data set's root.")
 ]
 Defects = Annotated[
-    list[Path] | None, Option(metavar="PATH", help="A file or folder of bad parts, with no masks needed. Repeatable.")
+    list[Path] | None, Option(metavar="PATH", help="A file or folder of bad parts, with or without marks. Repeatable.")
 ]
 BackendName = Annotated[
     Literal["auto", "tensorrt", "cuda", "openvino", "cpu"],

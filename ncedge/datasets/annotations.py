@@ -65,6 +65,10 @@ class Outlines:
     def without(self, labels: Collection[str]) -> "Outlines":
         return replace(self, shapes=tuple(shape for shape in self.shapes if shape.label.lower() not in labels))
 
+    def by_label(self) -> dict[str, "Outlines"]:
+        labels = dict.fromkeys(shape.label for shape in self.shapes)
+        return {label: replace(self, shapes=tuple(s for s in self.shapes if s.label == label)) for label in labels}
+
     def pixels(self) -> np.ndarray:
         """(H, W) bool, true inside any shape."""
         if self.size[0] * self.size[1] > MAX_PIXELS:

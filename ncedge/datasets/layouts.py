@@ -14,7 +14,7 @@ from ncedge.datasets.annotations import Outlines, read_outlines
 from ncedge.datasets.folders import files_in, find_images, images_among
 from ncedge.datasets.labels import TRAINING, Matcher, is_label_folder, split_masks
 from ncedge.datasets.masks import read_defect_mask
-from ncedge.datasets.verdicts import GOOD, defect_of, is_ignored, ticked
+from ncedge.datasets.verdicts import GOOD, HARMLESS, defect_of, is_ignored, ticked
 from ncedge.errors import NcedgeError, name_some
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def find_defects(sources: Iterable[Path], good: Iterable[Path]) -> list[Path]:
     found, good_files = {}, {path.resolve() for path in good}
     for source in sources:
         for path in _without_masks(source):
-            folders = path.relative_to(source).parts[:-1]
+            folders = [name for name in path.relative_to(source).parts[:-1] if name.lower() != HARMLESS]
             if path.resolve() in good_files or any(n.lower() in GOOD or TRAINING.fullmatch(n) for n in folders):
                 raise NcedgeError(f"{path} seems to be a good part; give only bad parts as defects")
             found[path.resolve()] = path

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ncedge.datasets.annotations import Outlines
 from ncedge.errors import NcedgeError
 
-GOOD = ("good", "ok", "normal")
+HARMLESS = "harmless"  # the label of a place that is no defect, however odd it looks
+GOOD = ("good", "ok", "normal", HARMLESS)
 _IGNORE = "__ignore__"  # LabelMe's own name for what is to be left out
 
 

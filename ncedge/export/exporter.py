@@ -12,6 +12,7 @@ import torch
 from safetensors.numpy import save
 
 from ncedge import __version__
+from ncedge.calibration.masters import carry_masters
 from ncedge.calibration.stored_limits import Approvals, rescaled
 from ncedge.errors import NcedgeError
 from ncedge.export.graph import float_forms, write_float_form, write_graph
@@ -51,6 +52,7 @@ def export(
     with drafting(folder) as draft:
         approvals = Approvals(_former(folder), model.manifest.checksum)
         former = approvals.former.manifest if approvals.former else None
+        carry_masters(approvals.former, draft)
         writer = _FamilyWriter(draft, model.manifest, precisions, batch, former)
         families = tuple(writer.write(index, family, approvals) for index, family in enumerate(model.families))
         write_training_notes(draft, model.manifest.config)
@@ -71,6 +73,7 @@ def export(
             batch=batch,
             review=former.review if former else None,
             min_region=former.min_region if former else 0,
+            kinds=tuple(dict.fromkeys([*(former.kinds if former else ()), *model.kinds])),  # a PLC knows their places
             standalone=os.path.relpath(standalone.resolve(), folder.resolve())
             if standalone
             else former and former.standalone,
@@ -98,7 +101,8 @@ class _FamilyWriter:
                     self._graphs[family.graph_key, precision] = part
 
     def write(self, index: int, family: LearnedFamily, approvals: Approvals) -> BundleFamily:
-        state, key, quantised = family.state(), self._graph_key(family), "scales" in self._model.parts
+        state, quantised = family.state(), "scales" in self._model.parts
+        key = self._graph_key(family, state)
         trained = zip(family.summary().products, state["calibration.limit"].tolist(), strict=True)
         products = tuple(approvals.carried(*pair) for pair in trained)
         probes = make_probes(family, state, quantised)
@@ -129,7 +133,7 @@ class _FamilyWriter:
                 write_graph(self._draft, role, detector, state, outputs, self._batch)
             self._graphs[key, precision] = self._draft.parts[role]
 
-    def _graph_key(self, family: LearnedFamily) -> str:
+    def _graph_key(self, family: LearnedFamily, state: Tensors) -> str:
         frozen = {
             role: part.sha256
             for role, part in self._model.parts.items()
@@ -139,7 +143,9 @@ class _FamilyWriter:
         geometry = family.geometry.model_dump(include={"size", "tile", "patch", "zoom"}) | {
             "levelled": bool(family.geometry.light)
         }
-        return json_digest([__version__, frozen, settings, list(family.config.branches), geometry, self._batch])
+        return json_digest(
+            [__version__, frozen, settings, list(family.config.branches), list(state), geometry, self._batch]
+        )
 
 
 def _fingerprints(family: LearnedFamily) -> dict[str, np.ndarray]:

@@ -26,6 +26,7 @@ class ModelManifest(Manifest):
     config: dict[str, Any]  # the training settings, which training validates
     families: tuple[ModelFamily, ...] = Field(min_length=1)
     previous_families: tuple[ModelFamily, ...] = ()  # go with the part `previous-state`
+    kinds: tuple[str, ...] = ()  # of defect, oldest first; a rollback keeps them, so that no number is given twice
 
     @classmethod
     def upgrade(cls, document: dict[str, Any], version: int, folder: Path) -> dict[str, Any]:

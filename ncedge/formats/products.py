@@ -12,6 +12,7 @@ Offset = Annotated[int, Field(ge=0)]
 Length = Annotated[int, Field(ge=1)]
 Box = tuple[Offset, Offset, Length, Length]
 
+MAX_DEFECTS = 64  # examples that a product keeps
 _RARE_SLIP = 0.021  # one good image in 50
 
 
@@ -98,6 +99,7 @@ class Product(Schema):
     limit_origin: str = ""  # who set another limit, when and from what
     limit_set_by_hand: bool = False  # so that `false_reject` no longer describes it
     steady_counts: tuple[str, ...] = ()  # the things of which its good images all hold the same number
+    defects: tuple[str, ...] = ()  # the kind of each example that it keeps, or ""; the order of the output `likeness`
 
 
 class RegionFilter(Schema):

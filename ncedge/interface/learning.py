@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from ncedge.datasets.layouts import find_defects, find_good_images
+from ncedge.datasets.defects import find_marked
+from ncedge.datasets.layouts import find_good_images
 from ncedge.errors import NcedgeError, UsageError, check_choice, plain_errors, require
 from ncedge.export.copies import keeping_copies
 from ncedge.formats.model import ModelManifest, roll_back
@@ -40,7 +41,8 @@ def train(
     """Learn a model from good images, and write it to the folder `output`.
 
     The options are those of `ncedge train`. `roi` is (x, y, width, height) in pixels, and `piece` and each
-    entry of `count` are written as on the command line. `defects` are images of bad parts, with no masks needed.
+    entry of `count` are written as on the command line. `defects` are images of bad parts. A subfolder names
+    their kind, and a mask or LabelMe file beside one says where its defect is.
     With `keep_suspects`, images are learned as good even if they look defective.
 
     Raises:
@@ -62,7 +64,7 @@ def train(
             piece=piece,
         )
         paths = _good_images(images)
-        bad = find_defects(as_paths(defects), paths)
+        bad = find_marked(as_paths(defects), paths)
         require("train")
         from ncedge.training import run
 
@@ -113,7 +115,7 @@ class Model:
         """
         with plain_errors():
             paths = find_good_images(as_paths(images))
-            bad = find_defects(as_paths(defects), paths)
+            bad = find_marked(as_paths(defects), paths)
             if not paths and not bad:
                 raise UsageError("give good images or defects to learn")
             require("train")

@@ -28,6 +28,12 @@ class Placement:
     earlier: Mapping[str, "Branch"]  # the branches before it
 
 
+def oddest(patches: Tensor, distances: Tensor, count: int) -> Tensors:
+    """The (N, count, D) `patches` with the largest `distances`, the oddest first."""
+    distances, cells = distances.topk(count)
+    return {"patches": patches.take_along_dim(cells[..., None], dim=1).float(), "distances": distances}
+
+
 class Branch(nn.Module, ABC):
     """One cue. `embed` and `forward` are exported, and the other methods learn their state.
 
@@ -38,7 +44,9 @@ class Branch(nn.Module, ABC):
 
     axis: Axis = "structural"
     floor: float  # the smallest raw score that means anything
-    oddest_width = 0  # F, if it also shows later branches its `oddest` (N, k, F) patches and their `cells`
+    oddest_width = 0  # D, if it also shows later branches its `patches` (N, L, D) and their `distances` (N, L)
+    oddest_count = 0  # of which `held_out` shows only the `oddest`
+    window = 1  # cells a side, over which it pools
     watched: Tensor
 
     def __init__(self, config: Any, placement: Placement) -> None:

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from ncedge.formats.products import Geometry
 from ncedge.fusion import calibrated, p_norm
 from ncedge.models.branch import Branch, Placement
-from ncedge.models.encoders import Encoder, Pixels, load_encoder
+from ncedge.models.encoders import Encoder, Features, Pixels, load_encoder
 from ncedge.models.quantised import Quantised
 from ncedge.models.recognition import describe_frames, recognise
 from ncedge.models.region_filter import filter_regions
@@ -107,10 +107,11 @@ class Detector(nn.Module):
                 module.explicit = True
 
     def embed(self, image: Tensor, light: Tensor | float | None) -> Tensors:
-        """Every branch's embedding and the product descriptor, of (N, H, W, 3) uint8 RGB.
+        """Every branch's embedding and the product descriptor, of (N, H, W, 3) uint8 RGB."""
+        return self.embed_views(self.views(image, light))
 
-        Each frame is brought towards the mean grey level `light` for the encoders, if there is one.
-        """
+    def views(self, image: Tensor, light: Tensor | float | None) -> dict[str, Features]:
+        """What each encoder makes of the frames, once they are brought towards the mean grey level `light`, if any."""
         pixels = image.float().permute(0, 3, 1, 2)
         if self.ignored is not None:
             pixels = pixels.masked_fill(self.ignored, _IGNORED_GREY)
@@ -126,6 +127,9 @@ class Detector(nn.Module):
             seen = resized[self._sizes[view]]
             levelled = seen if gain is None or view.startswith(PIXELS) else seen * gain
             views[view] = replace(encoder(levelled), pixels=seen)
+        return views
+
+    def embed_views(self, views: Mapping[str, Features]) -> Tensors:
         described = (views[view].maps[depth] for view, depth in self.config.descriptor_depths.items())
         embeddings = {"descriptor": describe_frames(described)}
         for name, settings in self.config.readers.items():

@@ -60,7 +60,9 @@ def _explain(findings: Findings, verdict: Verdict, rules: Rules, source: str | N
     axis = "logical" if miscounts else axis_of(findings.branches)
     regions = tuple(find_regions(findings.anomaly, rules.threshold))
     large = tuple(region for region in regions if region.area >= rules.min_region) or regions[:1]
-    return replace(result, axis=axis, reason=miscounts or _locate(_finding(axis, findings), large), regions=large)
+    defect = None if miscounts else findings.defect  # a count says better what is wrong
+    reason = miscounts or _locate(defect or _finding(axis, findings), large)
+    return replace(result, axis=axis, reason=reason, defect=defect, regions=large)
 
 
 def _miscounts(findings: Findings) -> str:

@@ -57,6 +57,7 @@ class Findings:
     anomaly: AnomalyMap
     unfiltered: AnomalyMap  # before a region filter, which could hide a large, faint defect
     counts: tuple[Count, ...] = ()
+    defect: str | None = None  # the taught kind that its oddest place is like
     empty: bool = False  # the frame shows only the background
     fault: str = ""  # why the frame cannot be judged
     misplaced: tuple[Fault, ...] = ()
@@ -105,6 +106,7 @@ class OutputReader:
             anomaly=_part_first(anomaly, frame, product.presence) if product.presence else anomaly,
             unfiltered=self._anomaly_map(outputs["map"], view, shape) if region_filter else anomaly,
             counts=tuple(self._counts(outputs, product, anomaly)),
+            defect=kind_of(outputs["likeness"], product.defects) if "likeness" in outputs else None,
             empty=product.presence is not None and is_empty(frame, product.presence),
             fault=misshapen(anomaly.viewport, product),
             misplaced=(fault,) if fault else (),
@@ -129,6 +131,12 @@ class OutputReader:
                     [list(anomaly.box_in_source(*box)) for box in boxes],
                     veto=branch.veto and name in product.steady_counts,
                 )
+
+
+def kind_of(likeness: np.ndarray, kinds: tuple[str, ...]) -> str | None:
+    """The kind of the example that a frame is most like, if that likeness is above 0."""
+    nearest, kind = max(zip(likeness.tolist(), kinds, strict=False), default=(0, ""))
+    return kind or None if nearest > 0 else None
 
 
 def aspect_range(product: Product) -> tuple[float, float]:

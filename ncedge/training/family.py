@@ -114,4 +114,5 @@ class LearnedFamily:
             level=float(product.level) if product.level.numel() else None,
             good_scores=rounded_scores(product.scores.tolist()),
             steady_counts=tuple(compress(counts, (is_steady(n.mean(), n.std(), spread) for n in counts.values()))),
+            defects=product.kinds,
         )

@@ -87,10 +87,10 @@ def enrol(family: LearnedFamily, product: LearnedProduct, images: Images, set_as
     )
 
 
-def set_limit(family: LearnedFamily, product: LearnedProduct, raw: np.ndarray, taught: bool = False) -> LearnedProduct:
-    """Calibrated on the (images, branches) held-out scores of its kept images."""
+def set_limit(family: LearnedFamily, product: LearnedProduct, raw: np.ndarray) -> LearnedProduct:
+    """Calibrated on the (images, branches) held-out scores of its kept images. A taught branch gets no weight."""
     config = family.config
-    weights = np.array([each.weight * (taught or name in config.readers) for name, each in config.branches.items()])
+    weights = np.array([each.weight * (name in config.readers) for name, each in config.branches.items()])
     if not family.geometry.locator:  # where a feature lies means something only on a part that was found
         weights *= [each.kind != "layout" for each in config.branches.values()]
     if product.calibration:  # a stored product may have weights of its own

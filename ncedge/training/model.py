@@ -28,6 +28,7 @@ from ncedge.training.locating import choose_locator
 from ncedge.training.product import LearnedProduct
 from ncedge.training.quantising import choose_scales
 from ncedge.training.survey import Survey
+from ncedge.training.teaching import teach
 
 SET_ASIDE = "set-aside"  # the role of the contact sheet among a model's parts
 
@@ -39,6 +40,7 @@ class TrainedModel:
     networks: Networks
     families: list[LearnedFamily] = field(default_factory=list)  # they share the ignored area
     manifest: ModelManifest | None = None  # of the folder that it was loaded from
+    kinds: tuple[str, ...] = ()  # of defect, oldest first
 
     @classmethod
     def blank(cls, preset: str, config: Config, device: torch.device) -> "TrainedModel":
@@ -69,16 +71,20 @@ class TrainedModel:
         weights = {role.removeprefix("encoder-"): p for role, p in paths.items() if role.startswith("encoder-")}
         networks = Networks(weights, load_tensors(paths["scales"]) if "scales" in paths else {}, device)
         model, ignored = (
-            cls(manifest.preset, config, networks, [], manifest),
+            cls(manifest.preset, config, networks, [], manifest, manifest.kinds),
             read_mask(paths["ignore"]) if "ignore" in paths else None,
         )
         state = {k: torch.tensor(v, device=device) for k, v in upgrade_state(load_file(paths["state"])).items()}
         for number, stored in enumerate(manifest.families):
             model.families.append(family := LearnedFamily(config, stored.geometry, ignored, networks))
-            for index, name in enumerate(product.name for product in stored.products):
-                family.products[name] = LearnedProduct.from_tensors(name, scope(state, f"{number}.product.{index}"))
+            for index, product in enumerate(stored.products):
+                own = scope(state, f"{number}.product.{index}")
+                family.products[product.name] = LearnedProduct.from_tensors(product.name, product.defects, own)
             for name, branch in family.branches.items():
                 branch.shared = scope(state, f"{number}.shared.{name}")
+            for name, learned in family.products.items():
+                if any(key.endswith(".direction") for key in learned.stores):  # as format 2 was taught
+                    family.products[name] = teach(family, learned, family.held_out(learned, learned.kept))[0]
         return model
 
     def save(self, folder: Path, contact_sheet: np.ndarray | None = None) -> ModelManifest:
@@ -106,6 +112,7 @@ class TrainedModel:
                 config=self.config.model_dump(mode="json"),
                 families=tuple(family.summary() for family in self.families),
                 previous_families=self.manifest.families if self.manifest else (),
+                kinds=self.kinds,
             )
             return draft.commit(manifest)
 

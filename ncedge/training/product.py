@@ -21,6 +21,7 @@ class LearnedProduct:
     """The settings bound the size of all but its fingerprints. A new product has only a name."""
 
     name: str
+    kinds: tuple[str, ...] = ()  # of its `defects`, or ""
     images: int = 0  # that were learned
     next_serial: int = 0
     exemplars: Tensor = _NOTHING  # (at most 64, D) descriptors by which it is recognised
@@ -28,6 +29,7 @@ class LearnedProduct:
     aspect: Tensor = _NOTHING  # the least and greatest width / height
     thumbnail: Tensor = _NOTHING  # (27,) its usual colours
     defects: Tensor = _NOTHING  # (N, H, W, 3) frames of bad parts
+    places: Tensor = _NOTHING  # (N, H, W) bool: where each defect is, or nowhere if that is not known
     scores: Tensor = _NOTHING  # of the `kept` images, with the limit at 1
     level: Tensor = _NOTHING  # () the median of the map on a good part
     samples: Tensors = field(default_factory=dict)  # the `frame` and `serial` of a few images
@@ -61,18 +63,20 @@ class LearnedProduct:
         return replace(self, stores=stores, samples=samples, kept=kept)
 
     def tensors(self) -> Tensors:
-        """As a model's file holds it."""
+        """As a model's file holds it. Its name and kinds are in the manifest."""
         assert self.calibration
         flat: Tensors = {}
-        for name, value in list(vars(self).items())[1:]:
+        for name, value in list(vars(self).items())[2:]:
             group = vars(value) if value is self.calibration else value
             flat |= prefixed(group, name) if isinstance(group, dict) else {name: group}
         return {name: torch.as_tensor(value).cpu().contiguous().clone() for name, value in flat.items()}
 
     @classmethod
-    def from_tensors(cls, name: str, flat: Tensors) -> "LearnedProduct":
+    def from_tensors(cls, name: str, kinds: tuple[str, ...], flat: Tensors) -> "LearnedProduct":
         found: dict[str, Any] = {each.name: flat.get(each.name, scope(flat, each.name)) for each in fields(cls)}
         found = {key: value for key, value in found.items() if isinstance(value, Tensor) or value}
         calibration = Calibration(**{key: value.cpu().numpy() for key, value in scope(flat, "calibration").items()})
         found |= {key: int(flat[key]) for key in ("images", "next_serial")}
-        return replace(cls(name, **found), calibration=calibration)
+        if len(defects := found.get("defects", _NOTHING)) and "places" not in found:  # stored without places or names
+            found["places"], kinds = torch.zeros_like(defects[..., 0], dtype=torch.bool), ("",) * len(defects)
+        return replace(cls(name, kinds, **found), calibration=calibration)

@@ -12,6 +12,7 @@ class Teaching:
     escapes_before: int  # from good images alone
     escapes_after: int
     used: bool
+    added_false_rejects: float = 0.0  # the share of good parts that only the defects would have rejected
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Report:
     new_products: dict[str, list[Path]] = field(default_factory=dict)  # each with the images that it was made from
     limit_change: dict[str, float] = field(default_factory=dict)  # as a share, for products learned before
     lessons: dict[str, Teaching] = field(default_factory=dict)  # by product, for those with defects
+    harmless: dict[str, int] = field(default_factory=dict)  # how many images had harmless places, by product
     unreadable: list[Path] = field(default_factory=list)  # left out
     copies: list[Path] = field(default_factory=list)  # left out, as an image just like each was learned
     strays: list[Path] = field(default_factory=list)  # left out, as they are like no product

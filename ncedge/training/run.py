@@ -10,13 +10,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
+from ncedge.datasets.defects import Marked
 from ncedge.errors import NcedgeError, NothingNew
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import check_destination, lock, read_manifest
 from ncedge.imaging.decoding import write_image
 from ncedge.models.device import pick_device
 from ncedge.settings.config import Config
-from ncedge.training import learning, screening, sorting, teaching
+from ncedge.training import examples, learning, screening, sorting, teaching
 from ncedge.training.family import LearnedFamily
 from ncedge.training.model import SET_ASIDE, TrainedModel
 from ncedge.training.product import LearnedProduct
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Job:
     good: Sequence[Path] = ()
-    defects: Sequence[Path] = ()
+    defects: Sequence[Marked] = ()
     new_products: bool = True
     keep_suspects: bool = False  # the user says that images which look defective are good
 
@@ -47,7 +48,7 @@ def update(job: Job, folder: Path, device: str = "auto") -> Report:
     with lock(folder):
         model = TrainedModel.load(folder, pick_device(device))
         report, sheet = _learn_or_show(model, job, folder)
-        if not report.learned and not report.lessons:
+        if not report.learned and not report.lessons and not report.harmless:
             raise NothingNew("nothing was learned: no image is readable, new, and of a product that the model knows")
         return _save(model, folder, report, sheet)
 
@@ -64,10 +65,7 @@ def learn(model: TrainedModel, job: Job) -> tuple[Report, list[screening.Spot]]:
             product, spots = _learn_lot(lot, job.keep_suspects, report)
             lot.family.products[product.name] = product
             aside += spots
-        bad, unknown = sorting.claim(model, job.defects, scratch, report)
-        sorting.leave_out(unknown, "it is like no product, so it is rejected anyway", report)
-        for lot in bad:
-            lot.family.products[lot.product.name] = teaching.with_defects(lot.family, lot.product, lot.images)
+        bad = examples.add(model, job.defects, scratch, report)
         changed = {lot.product.name for lot in (*lots, *bad)}
         for family in model.families:
             for product in family.products.values():

@@ -1,80 +1,114 @@
-"""What a few bad parts teach: a branch of their own, which must earn its place."""
+"""What a product's defects teach: their names, and a branch of their own, which must earn its place."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.stats import mannwhitneyu, norm
+from torch import Tensor
+from torch.nn import functional as F
 
-from ncedge.models.tensors import Tensors, concatenate, prefixed, scope, take
-from ncedge.training.encoding import Encoded, pools
+from ncedge.calibration.limits import Calibration, upper_limit
+from ncedge.models.branch import oddest
+from ncedge.models.tensors import Tensors, concatenate, prefixed, scope
 from ncedge.training.family import LearnedFamily
-from ncedge.training.learning import evidence_of, set_limit
+from ncedge.training.learning import set_limit
 from ncedge.training.product import LearnedProduct
 from ncedge.training.report import Teaching
 
-MAX_DEFECTS = 64  # frames that a product keeps; the newest stay
-_AT_ONCE = 8  # frames
-_GOOD_FOLDS, _DEFECT_FOLDS = 4, 10
-_SOFTNESS = 0.08  # of the logarithm of a score; a defect this near the limit counts as partly escaping
-_LEAST_GAIN = 0.005  # of the defects, in those soft escapes
+# By itself, the branch rejects at most these shares of the false-reject rate.
+_OF_KEPT_IMAGES, _OF_A_NORMAL_TAIL = 1 / 4, 1 / 40
+_CHANCE = 0.05  # at most, that the branch scores the defects above the good images by luck
+_SHARPNESS = 6  # a defect with the score s counts as 1 / (1 + s⁶) of an escape, so that a near miss counts too
+_LEAST_GAIN = 0.005  # of the defects, in those escapes
 
 
-def with_defects(family: LearnedFamily, product: LearnedProduct, images: Sequence[Encoded]) -> LearnedProduct:
-    frames = [*product.defects, *(frame for pool in pools(family, images) for frame in pool["frame"])]
-    distinct = {frame.cpu().numpy().tobytes(): frame for frame in frames}
-    return replace(product, defects=torch.stack(list(distinct.values())[-MAX_DEFECTS:]))
-
-
+@torch.no_grad()
 def teach(family: LearnedFamily, product: LearnedProduct, good: Tensors) -> tuple[LearnedProduct, Teaching]:
-    """Calibrated with its defects if they gain something. `good` is what the branches find in its kept images."""
-    evidence = []
-    for frames in product.defects.split(_AT_ONCE):
-        pool = concatenate([family.embed(frame[None]) for frame in frames.cpu().numpy()])
-        evidence.append(
-            evidence_of(family, product, pool | {"serial": torch.full((len(frames),), -1).to(frames.device)})
-        )
-    return teach_from(family, product, good, family.held_out(product, concatenate(evidence)))
+    """With what its defects teach. `good` is what the branches find in its kept images."""
+    state, examples = family.state(product), zip(product.defects.cpu().numpy(), product.places, strict=True)
+    seen = [examined(family, found_in(family, state, family.embed(frame[None])), place) for frame, place in examples]
+    frames = [frame.tobytes() for frame in product.defects.cpu().numpy()]
+    images = list(map(list(dict.fromkeys(frames)).index, frames))  # an image may show several kinds
+    return teach_from(family, product, good, concatenate(seen), images)
+
+
+def found_in(family: LearnedFamily, state: Tensors, embedding: Tensors) -> Tensors:
+    """All that the branches before a taught one find in one frame."""
+    found: Tensors = {}
+    for name in family.config.readers:
+        found |= prefixed(family.branches[name](scope(embedding, name), scope(state, name)), name)
+    return found
+
+
+def examined(family: LearnedFamily, found: Tensors, place: Tensor) -> Tensors:
+    """The raw scores and oddest patches of a `bad` frame, and the oddest in its `marked` (H, W) bool place."""
+    seen = {f"bad.{name}.raw": found[f"{name}.raw"] for name in family.config.readers}
+    if not place.any():
+        place = ~place
+    elif place.sum() < (patch := family.geometry.patch) ** 2:  # a click may have missed by a little
+        place = F.max_pool2d(place[None].float(), patch | 1, 1, patch // 2)[0]
+    for name, branch in family.branches.items():
+        if branch.oddest_width:
+            patches, distances = found[f"{name}.patches"], found[f"{name}.distances"]
+            inside = F.adaptive_max_pool2d(place[None].float(), branch.grid).flatten(1)
+            seen |= prefixed(oddest(patches, distances, branch.oddest_count), f"bad.{name}")
+            seen |= prefixed(oddest(patches, distances * inside, branch.oddest_count), f"marked.{name}")
+    return seen
 
 
 def teach_from(
-    family: LearnedFamily, product: LearnedProduct, good: Tensors, bad: Tensors
+    family: LearnedFamily, product: LearnedProduct, good: Tensors, seen: Tensors, images: list[int]
 ) -> tuple[LearnedProduct, Teaching]:
-    """Each defect is judged by a product that learned only the others."""
-    plain = set_limit(family, product, family.raw(good))
-    before = _scores(family, plain, bad)
-    after, folds = before.copy(), np.arange(len(before)) % _DEFECT_FOLDS
-    for own in (folds == fold for fold in np.unique(folds) if len(before) > 1):
-        after[own] = _scores(family, _taught(family, product, good, take(bad, ~own)), take(bad, own))
-    old, new = (np.mean(1 / (1 + each ** (1 / _SOFTNESS))) for each in (before, after))
-    escapes = int((before <= 1).sum()), int((after <= 1).sum())
-    used = bool(new < 0.97 * old - _LEAST_GAIN and escapes[1] <= escapes[0])
-    return _taught(family, product, good, bad) if used else plain, Teaching(len(before), *escapes, used)
+    """Each defect and each good image is judged by a branch that learned only the others. The limit does not move.
+
+    `seen` is what was `examined` in each example, and `images` numbers their frames from 0.
+    """
+    product, p = set_limit(family, product, family.raw(good)), family.config.fusion.p
+    kinds = [product.kinds.index(kind) if kind else -1 for kind in product.kinds]
+    labels = {"image": torch.tensor(images, device=family.device), "kind": torch.tensor(kinds, device=family.device)}
+    rows, count = seen | prefixed(good, "good") | prefixed(labels, "marked"), len(good["serial"])
+    nothing = {f"{name}.raw": torch.zeros(len(images), device=family.device) for name in family.branches}
+    raw, stores = np.vstack([family.raw(good), family.raw(nothing | scope(seen, "bad"))]), dict(product.stores)
+    plain = calibration = product.calibration
+    assert plain and calibration
+    for column, (name, branch) in enumerate(family.branches.items()):
+        if name not in family.config.readers:
+            store = branch.learn({}, rows)
+            if (left_out := store.pop("left_out", None)) is not None:
+                raw[:, column] = left_out.cpu().numpy()
+                if mannwhitneyu(raw[count:, column], raw[:count, column], alternative="greater").pvalue < _CHANCE:
+                    calibration = _weighted(family, calibration, column, raw[:count, column], branch.config.weight)
+            stores = {key: each for key, each in stores.items() if not key.startswith(f"{name}.")}
+            stores |= prefixed(store, name)
+    first = count + np.unique(images, return_index=True)[1]
+    before, after = (each.score(raw, p) for each in (plain, calibration))
+    used = _escapes(family, after[:count], after[first]) < _escapes(family, before[:count], before[first]) - _LEAST_GAIN
+    if used:
+        product = replace(product, calibration=calibration, scores=torch.tensor(after[:count]))
+    missed, still_missed = (int((each[first] <= 1).sum()) for each in (before, after))
+    added = int((after[:count] > 1).sum() - (before[:count] > 1).sum()) * family.geometry.pieces / count
+    return replace(product, stores=stores), Teaching(len(first), missed, still_missed, used, added)
 
 
-def _taught(family: LearnedFamily, product: LearnedProduct, good: Tensors, bad: Tensors) -> LearnedProduct:
-    """Each good image sets the limit through a store that it had no share in."""
-
-    def fitted(rows: Tensors) -> LearnedProduct:
-        both, stores = concatenate([rows, bad]), dict(product.stores)
-        for name in family.branches.keys() - family.config.readers.keys():
-            stores |= prefixed(family.branches[name].learn({}, both | {"defective": both["serial"] < 0}), name)
-        return replace(product, stores=stores)
-
-    raw = family.raw(good)
-    folds = good["serial"].argsort().argsort().cpu().numpy() * _GOOD_FOLDS // len(raw)  # neighbours share a fold
-    for own in (folds == fold for fold in np.unique(folds)):
-        raw[own] = _raw(family, fitted(take(good, ~own)), take(good, own))
-    return set_limit(family, fitted(good), raw, taught=True)
+def _weighted(
+    family: LearnedFamily, calibration: Calibration, column: int, good: np.ndarray, weight: float
+) -> Calibration:
+    """With a taught branch that reaches the limit only well above its `good` raw scores."""
+    rate, own = _rate(family), np.arange(len(calibration.weight)) == column
+    alarm = max(norm.isf(_OF_A_NORMAL_TAIL * rate), np.quantile(good, 1 - _OF_KEPT_IMAGES * rate))
+    return replace(
+        calibration,
+        reference=np.where(own, alarm / calibration.limit, calibration.reference),
+        exponent=np.where(own, 1, calibration.exponent),
+        weight=np.where(own, weight, calibration.weight),
+    )
 
 
-def _raw(family: LearnedFamily, product: LearnedProduct, found: Tensors) -> np.ndarray:
-    """(N, branches) raw scores, with those of the taught branches worked out again."""
-    for name in family.branches.keys() - family.config.readers.keys():
-        found = found | prefixed(family.branches[name].held_out(scope(product.stores, name), {}, found), name)
-    return family.raw(found)
+def _escapes(family: LearnedFamily, good: np.ndarray, bad: np.ndarray) -> float:
+    """At the usual rate of false rejects, so that a branch gains nothing by raising every score."""
+    return float(np.mean(1 / (1 + (bad / upper_limit(good, _rate(family))) ** _SHARPNESS)))
 
 
-def _scores(family: LearnedFamily, product: LearnedProduct, found: Tensors) -> np.ndarray:
-    assert product.calibration
-    return product.calibration.score(_raw(family, product, found), family.config.fusion.p)
+def _rate(family: LearnedFamily) -> float:
+    return family.config.false_reject / family.geometry.pieces

@@ -8,7 +8,7 @@ from scipy.signal import convolve2d
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
-from ncedge.branches.memory import PatchMemory, coordinates
+from ncedge.branches.memory import PatchMemory
 from ncedge.models.encoders import unit
 from ncedge.models.tensors import take
 from ncedge.settings.branches import MemorySettings
@@ -53,16 +53,13 @@ def test_a_window_scores_neighbouring_cells_together_in_the_graph_and_in_the_evi
 
 
 @given(seeds)
-def test_an_odd_patch_is_shown_with_its_offset_from_the_nearest_row(seed):
-    branch, _, state = learned(unit(randn(seed, 3, 200, 16)), dimensions=8)
-    found, rows = (
-        branch({"patches": (query := unit(randn(seed + 1, 1, 200, 16)))}, state),
-        state["rows"][0, :600].float(),
-    )
-    points = coordinates(query, state)[0, found["cells"][0]]
-    first, second = np.sort(distances := cdist(points, rows), axis=1).T[:2]
-    offsets, clear = (points - rows[distances.argmin(1)])[:, :-1], second - first > 1e-3
-    assert found["oddest"][0, clear, :7].numpy() == pytest.approx(offsets[clear].numpy(), abs=1e-4)
+def test_the_oddest_patches_that_are_kept_are_those_that_a_station_finds(seed):
+    branch, store, state = learned(unit(randn(seed, 3, 200, 16)), dimensions=8)
+    image = {"patches": unit(randn(seed + 1, 1, 200, 16)), "serial": torch.tensor([-1])}
+    found, kept = branch(image, state), branch.held_out(store, {}, branch.evidence(store, image) | image)
+    distances, cells = found["distances"][0].topk(branch.oddest_count)
+    assert kept["distances"][0].numpy() == pytest.approx(distances.numpy(), abs=2e-3)
+    assert cdist(kept["patches"][0, :3], found["patches"][0, cells]).min(1) == pytest.approx(0, abs=2e-3)
 
 
 @given(seeds)
