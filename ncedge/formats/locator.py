@@ -1,5 +1,7 @@
 """What it takes to find a family's pieces in a frame, and how they lay in the good images."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from ncedge.formats.storage import Schema
@@ -29,5 +31,6 @@ class Locator(Schema):
     several: bool  # a frame may hold more than one
     aligned: bool  # the graph sees each piece cut out and upright, in place of the frame
     free: bool  # a piece may lie anywhere, at any angle
+    open_axes: tuple[Literal[0, 1], ...] = ()  # x and y, if pieces come and go at the ends of that axis, as on a belt
     probe: tuple[float, ...] = ()  # what training's finder saw in a frame that is drawn from the template
     seen: Seen | None = None  # None until training has learned some images

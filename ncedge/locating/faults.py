@@ -13,8 +13,8 @@ from ncedge.locating.ranges import allowed, is_usual_angle, least_confidence
 
 MISPLACED = 2.0  # the least score of a frame with a fault, and the peak of its region
 _LEAST_SHIFT, _LEAST_GROWTH = 0.2, 0.05  # of the piece's size
-_CUT, _COVERED = 0.02, 0.05  # of a piece
-_RARE = 0.05  # of the good images; so few do not set what is usual
+CUT, _COVERED = 0.02, 0.05  # of a piece
+RARE = 0.05  # of the good images; so few do not set what is usual
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def is_found(piece: Found, locator: Locator) -> bool:
 
 def is_whole(piece: Found, locator: Locator) -> bool:
     """Whether a piece of a good image can be learned. On a belt, some are always on their way in or out."""
-    return not locator.several or (is_found(piece, locator) and piece.outside <= _CUT and piece.covered <= _COVERED)
+    return not locator.several or (is_found(piece, locator) and piece.outside <= CUT and piece.covered <= _COVERED)
 
 
 def fault_of_piece(piece: Found, scene: Scene, locator: Locator) -> Fault | None:
@@ -41,7 +41,7 @@ def fault_of_piece(piece: Found, scene: Scene, locator: Locator) -> Fault | None
     places = zip((pose.x, pose.y), (seen.x, seen.y), scene.size, strict=True)
     moved = not all(_within(at / side, allowed(usual, shift / side)) for at, usual, side in places)
     problems = {
-        "is cut off by the edge of the frame": piece.outside > seen.outside + _CUT,
+        "is cut off by the edge of the frame": piece.outside > seen.outside + CUT,
         "lies on or under another": piece.covered > _COVERED,
         f"has {pose.scale:.2f} times its usual size": not _within(pose.scale, allowed(seen.scale, _LEAST_GROWTH, 0.25)),
         f"is turned by {piece.angle:.0f} degrees": not is_usual_angle(locator, piece.angle),
@@ -75,12 +75,12 @@ def admitting(locator: Locator, scenes: Sequence[Scene]) -> Locator:
     }
     highs = {"outside": [piece.outside for piece, _ in pieces], "clutter": [scene.clutter for scene in scenes]}
     seen: dict[str, object] = {name: _span([*each, *getattr(former, name, ())]) for name, each in values.items()}
-    seen |= {name: max(np.quantile(each, 1 - _RARE), getattr(former, name, 0)) for name, each in highs.items()}
-    low = np.quantile([piece.pose.confidence for piece, _ in pieces], _RARE)
+    seen |= {name: max(np.quantile(each, 1 - RARE), getattr(former, name, 0)) for name, each in highs.items()}
+    low = np.quantile([piece.pose.confidence for piece, _ in pieces], RARE)
     counts = np.array([len(scene.pieces) for scene in scenes])
     count = former.count if former else int(np.median(counts))
     seen |= {"confidence": min(low, getattr(former, "confidence", 1))}
-    seen |= {"count": count if (counts != count).mean() <= _RARE else None}
+    seen |= {"count": count if (counts != count).mean() <= RARE else None}
     return locator.model_copy(update={"seen": Seen.model_validate(seen)})
 
 

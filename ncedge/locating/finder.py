@@ -15,6 +15,7 @@ from ncedge.locating.poses import Pose, Size, bounds, cut_out, put_back, shrunk,
 from ncedge.locating.ranges import is_usual_angle, least_confidence, most_clutter
 from ncedge.resizing import resize
 
+_UNFOUND = 0.75  # of a piece may be in the frame before it is found
 MARGIN = 9  # pixels of a template around its outline, which are judged with the piece
 MOST_PIECES = 200
 _FADE = 3  # pixels, over which the ground beyond the margin turns plain
@@ -66,7 +67,9 @@ class Finder:
             pieces.append(Found(pose.zoomed(step), wrapped(pose.angle - self.locator.tilt), box, *map(float, shares)))
         ground = self.locator.ground if self.locator.aligned else ()  # otherwise the graph sees the ground too
         most = most_clutter(self.locator)
-        distance, spots = clutter(small, self.bare(small, poses), ground, most) if ground else (0, [])
+        least = least_confidence(self.locator) if self.locator.several else -math.inf
+        bare = self.bare(small, [pose for pose in poses if pose.confidence >= least])  # a poor match hides nothing
+        distance, spots = clutter(small, bare, ground, most) if ground else (0, [])
         return Scene(size, tuple(pieces), distance, tuple(bounds(step * np.eye(2, 3), spot, size) for spot in spots))
 
     def poses(self, small: np.ndarray) -> list[Pose]:
@@ -86,6 +89,10 @@ class Finder:
     def bare(self, small: np.ndarray, poses: list[Pose]) -> np.ndarray:
         """(H, W) bool: where a frame at the template's scale shows the ground, and no piece or its margin."""
         bare = np.ones(small.shape[:2], bool)
+        for axis in self.locator.open_axes:  # too little of a piece may show there for it to be found
+            lengthwise = bare if axis else bare.T
+            depth = max(1, min(round(_UNFOUND * max(self.size)), len(lengthwise) // 3))
+            lengthwise[:depth] = lengthwise[-depth:] = False
         for pose in poses:
             place, kept = put_back(self._kept, replace(pose, scale=1).matrix(self.size), small.shape[1::-1])
             bare[place] &= kept < 0.5

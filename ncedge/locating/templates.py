@@ -1,6 +1,7 @@
 """Learning a locator from some good images: what a piece looks like, and whether it is worth aligning."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import cv2
 import numpy as np
 
 from ncedge.formats.locator import Locator
-from ncedge.locating.faults import admitting
+from ncedge.locating.faults import CUT, RARE, admitting
 from ncedge.locating.finder import MARGIN, Finder, Scene, packed
 from ncedge.locating.ground import Box, learn_ground
 from ncedge.locating.matching import SIDE, grown
@@ -59,7 +60,8 @@ def learn_locator(example: Example, frames: Iterable[np.ndarray], several: bool,
     turns = not Finder(refined).is_round and _spans(_scenes(refined, smalls))[2] > _TURNS
     if turns and not free:  # again with no angle preferred, which could take a screw's head for its tip
         refined = _refined(locator.model_copy(update={"free": True}), smalls)
-    scenes, finder = _scenes(refined, smalls), Finder(refined)
+    scenes = _scenes(refined, smalls)
+    finder = Finder(refined := refined.model_copy(update={"open_axes": _open_axes(scenes) if several else ()}))
     bare = [small[finder.bare(small, [each.pose for each in scene.pieces])] for small, scene in scenes]
     aligned = bool(several or free or turns or max(_spans(scenes)[:2]) > _MOVES * SIDE)
     locator = refined.model_copy(update={"ground": learn_ground(bare), "aligned": aligned, "probe": probed(refined)})
@@ -78,6 +80,15 @@ def _scenes(locator: Locator, smalls: Sequence[np.ndarray], clear: float = _CLEA
     least = min(best, clear * best)
     kept = [tuple(each for each in scene.pieces if each.pose.confidence >= least) for scene in scenes]
     return [(small, replace(scene, pieces=own)) for small, scene, own in zip(smalls, scenes, kept, strict=True) if own]
+
+
+def _open_axes(scenes: Sequence[tuple[np.ndarray, Scene]]) -> tuple[int, ...]:
+    """Those at whose ends pieces are cut off. What shows of them must not be learned as ground."""
+    frames = Counter[int]()
+    for _, scene in scenes:
+        places = [(each.pose.x, each.pose.y) for each in scene.pieces if each.outside > CUT]
+        frames.update({int(np.minimum(place, np.subtract(scene.size, place)).argmin()) for place in places})
+    return tuple(axis for axis in (0, 1) if frames[axis] > RARE * len(scenes))
 
 
 def _spans(scenes: Sequence[tuple[np.ndarray, Scene]]) -> np.ndarray:

@@ -13,14 +13,16 @@ from ncedge.runtime.result import Region, Result, Verdict
 
 def explain(findings: Findings, verdict: Verdict, rules: Rules, source: str | None) -> Result:
     """How the part lies is said first, and then anything that the graph found."""
-    if verdict == "error" or not findings.misplaced or findings.empty:
+    if verdict == "error" or not findings.misplaced:
         return _explain(findings, verdict, rules, source)
-    rest = replace(findings, misplaced=())
-    result = _explain(rest, own := decide(rest.evidence(rules), rules), rules, source)
-    result = replace(result, score=max(findings.score, MISPLACED))
     left, top, _, _ = findings.anomaly.viewport
     boxes = [fault.box for fault in findings.misplaced if fault.box]
     regions = tuple(Region((left + x, top + y, w, h), w * h, MISPLACED) for x, y, w, h in boxes)
+    if findings.empty:
+        return replace(_explain(findings, verdict, rules, source), regions=regions)
+    rest = replace(findings, misplaced=())
+    result = _explain(rest, own := decide(rest.evidence(rules), rules), rules, source)
+    result = replace(result, score=max(findings.score, MISPLACED))
     reasons = dict.fromkeys(fault.reason for fault in findings.misplaced)
     if findings.unknown and not findings.familiar:
         return replace(result, regions=regions)

@@ -13,6 +13,7 @@ from ncedge.formats.bundle import BundleManifest
 from ncedge.formats.storage import read_manifest
 from ncedge.sources.checking import check_camera
 from ncedge.station.certificates import for_tls
+from ncedge.station.crossings import require_pieces
 from ncedge.station.mqtt import check_broker
 from ncedge.station.plc.connecting import memory_opener
 from ncedge.station.plc.polling import check_memory
@@ -36,7 +37,7 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
         yield "products", _no_products
     for product, bundles in settings.products.items():
         for view, folder in bundles.items():
-            yield f"products.{product}.{view}", partial(_bundle, folder)
+            yield f"products.{product}.{view}", partial(_bundle, folder, settings)
     for view, camera in settings.cameras.items():
         yield f"cameras.{view}", partial(check_camera, camera, settings.stall, settings.triggered)
     yield "data", partial(_writable, settings.data)
@@ -59,9 +60,11 @@ def _no_products() -> str:
     raise NcedgeError("there are none; name each product, with a bundle for each camera")
 
 
-def _bundle(folder: Path) -> str:
-    products = read_manifest(folder, BundleManifest).products
-    return f"{folder} is intact, and knows {', '.join(each.name for each in products)}"
+def _bundle(folder: Path, settings: Settings) -> str:
+    manifest = read_manifest(folder, BundleManifest)
+    if settings.belt and settings.belt.moves:
+        require_pieces(manifest, folder)
+    return f"{folder} is intact, and knows {', '.join(each.name for each in manifest.products)}"
 
 
 def _writable(folder: Path) -> str:

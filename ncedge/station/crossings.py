@@ -6,12 +6,21 @@ Places are in lengths of the frame along the belt, from the line and in the dire
 import math
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
+from ncedge.errors import UsageError
+from ncedge.formats.bundle import BundleManifest
 from ncedge.runtime.result import Piece, Result
 
 _REACH = 0.25  # the furthest that a piece may be from where it was expected
 _SHAKE = 0.05  # one that has crossed and is then found further back than this is another
+
+
+def require_pieces(manifest: BundleManifest, folder: Path) -> None:
+    """Otherwise nothing would ever cross, and so nothing be ejected."""
+    if not all(family.geometry.locator and family.geometry.locator.several for family in manifest.families):
+        raise UsageError(f"belt.moves needs a bundle that finds pieces, and {folder} does not; train with --piece")
 
 
 class Crossing(NamedTuple):

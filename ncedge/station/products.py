@@ -17,6 +17,7 @@ from ncedge.formats.record_audit import LINE, STATION, Actor
 from ncedge.formats.storage import write_whole
 from ncedge.runtime.pipeline import Inspection, Pipeline, Prepared
 from ncedge.sources.base import Frame
+from ncedge.station.crossings import require_pieces
 from ncedge.station.drift import Drift
 from ncedge.station.entries import Shot
 from ncedge.station.faults import Faults, tell
@@ -45,6 +46,7 @@ class Products:
         self._given = {(name, view): settings.products[name][view] for name in self.names for view in self._views[name]}
         self._accepts = {name: settings.accepts.get(name, [name]) for name in self.names}
         self.shelf, self._takes_bundles = Shelf(settings.data / "shelf", self._given), bool(settings.engineer_token)
+        self._needs_pieces = bool(settings.belt and settings.belt.moves)
         self._papers: dict[str, Papers] = {}  # by checksum
         self._running: dict[Slot, Pipeline] = {}
         self._running = self._open({slot: self.shelf.folder_to_run(slot) for slot in self._given})
@@ -67,6 +69,8 @@ class Products:
         with ExitStack() as undo:
             for folder in sorted(set(folders.values())):
                 pipeline = opened[folder] = undo.enter_context(closing(self._open_bundle(folder)))
+                if self._needs_pieces:
+                    require_pieces(pipeline.bundle.manifest, folder)
                 check_masters(pipeline, masters := stored_masters(bundle := pipeline.bundle))
                 counts = {quality: len(paths) for quality, paths in masters.items()}
                 self._papers[bundle.manifest.checksum] = Papers(approval_of(bundle), counts)

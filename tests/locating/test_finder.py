@@ -120,3 +120,17 @@ def test_the_probe_exposes_a_finder_that_computes_otherwise(monkeypatch):
 def test_any_frame_gives_a_scene_with_no_part(shape):
     pixels = cv2.randu(np.zeros(shape, np.uint8), 40, 60)
     assert reasons(learned("key"), pixels)[0] == "no whole part was found"
+
+
+def test_pieces_that_come_and_go_on_a_belt_are_not_learned_as_ground():
+    rng, size = np.random.default_rng(0), (380, 140)
+
+    def belt(first):
+        return frame_of(key(), [(first + 130 * n, 70, rng.uniform(-180, 180)) for n in range(5)], rng, size)
+
+    example = marked(frame_of(key(), [(160, 70, 0)], rng, size), (110, 28, 100, 84))
+    locator, _ = learn_locator(example, [belt(first) for first in range(-130, 0, 13)], several=True, free=True)
+    finder, broken, alone = Finder(locator), belt(-70), frame_of(key(), [(190, 70, 0)], rng, size)
+    broken[:, 190:250], alone[:, 190:250] = 50, 50
+    assert locator.open_axes == (0,) and not any(finder.scene(belt(first)).foreign for first in (-100, -30))
+    assert [len(finder.scene(pixels).foreign) for pixels in (broken, alone)] == [1, 1]

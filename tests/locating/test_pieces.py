@@ -1,10 +1,17 @@
 """Parts that move and turn, and trays of them, from training to a station's result."""
 
+import time
+from contextlib import closing
+
+import cv2
 import numpy as np
 import pytest
 
 import ncedge
 from ncedge.imaging.decoding import write_image
+from ncedge.sources.base import Frame, Source
+from ncedge.station.settings import from_bundles
+from ncedge.station.station import Station
 from tests.locating.scenes import anywhere, frame_of, key, on_a_tray
 
 TRAY = (380, 260)
@@ -91,6 +98,25 @@ def test_the_report_judges_each_piece_at_any_limit(tray_bundle, page, tmp_path):
     page.get_by_label("Limit", exact=True).fill("100")
     page.locator("#escapes .card", has_text="6 of 6 pieces pass").filter(has_text="bad/stained").wait_for()
     assert page.inner_text("#escape-total b") == "1 of 3"
+
+
+def test_on_a_belt_with_no_sensor_each_piece_is_one_part_and_so_is_a_lone_fragment(tray_bundle, tmp_path):
+    poses = [(450, 70, 10), (520, 190, 100), (640, 70, -60)]
+    belt = damaged(frame_of(key(), poses, np.random.default_rng(1), (1500, TRAY[1])), *poses[1][:2])
+    cv2.circle(belt, (1150, 130), 12, (114, 171, 190), -1)
+
+    class Camera(Source):
+        def __iter__(self):
+            began = time.monotonic()
+            for x in range(0, 1100, 45):
+                yield Frame("", belt[:, x : x + TRAY[0]].copy(), taken=began + x / 450, arrived=began + x / 450)
+
+    keys = {"belt": {"moves": "left", "in_view": 0.35, "eject_after": 900}, "timeout": 900, "backend": "cpu"}
+    with closing(Station(from_bundles([tray_bundle], "0", data=tmp_path, **keys))) as station:
+        station.sources["camera"], parts = Camera("belt"), []
+        station.listeners.append(lambda entry: parts.append((entry.part.trigger, entry.part.verdict)))
+        station.follow("camera")
+    assert parts == [(1, "pass"), (2, "reject"), (3, "pass"), (4, "reject")]
 
 
 def test_a_part_that_turns_is_aligned_with_no_option(tiny_yaml, tmp_path):

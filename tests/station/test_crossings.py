@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from ncedge import NcedgeError
 from ncedge.runtime.result import Piece, Region, Result
 from ncedge.station.crossings import Crossings
 
@@ -61,3 +62,8 @@ def test_foreign_matter_is_a_reject_and_an_empty_belt_is_no_part():
     frames = [[Region((x, 100, 20, 20), 400, 2.0), piece(x - 200)] for x in range(400, 800, 50)]
     found = crossed([[], [], *frames, [], []])
     assert [(each.result.verdict, each.since) for each in found] == [("reject", 3 * FRAME_S), ("pass", 7 * FRAME_S)]
+
+
+def test_a_bundle_that_finds_no_pieces_is_refused(running):
+    with pytest.raises(NcedgeError, match="train with --piece"):
+        running("0", belt={"moves": "left", "in_view": 1, "eject_after": 2})
