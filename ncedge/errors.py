@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 
 _MODULES_OF_EXTRA = {
     "train": ("torch", "timm", "transformers", "onnx", "onnxscript"),
@@ -32,6 +33,10 @@ class ImageError(NcedgeError):
 
 class NothingNew(NcedgeError):
     """An update found nothing to learn, and left the model as it was."""
+
+    def __init__(self, message: str, strays: Sequence[Path] = ()) -> None:
+        super().__init__(message)
+        self.strays = list(strays)  # the images that are like no product
 
 
 def install_hint(*extras: str) -> str:

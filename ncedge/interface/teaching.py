@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from ncedge.datasets.defects import find_marked
 from ncedge.errors import NcedgeError, NothingNew, UsageError, plain_errors, require
 from ncedge.formats.bundle import BundleManifest
 from ncedge.formats.model import ModelManifest
-from ncedge.formats.record import Mark
+from ncedge.formats.record import Mark, RecordedPart
 from ncedge.formats.storage import check_destination, read_manifest
 from ncedge.interface.learning import Model
 from ncedge.interface.paths import FilePath
@@ -64,22 +64,20 @@ def teach(
     The options are those of `ncedge teach`. `bundle` itself is not changed.
 
     Raises:
-        NcedgeError: There are no new marks, or a step failed. The marks then stay unused, so it can be run again.
+        NcedgeError: There are no new marks, or a step failed. The model is then as it was, and no mark is used.
     """
     with plain_errors():
         opened, former, folder = Model(model), Bundle.open(Path(bundle)), Path(output)
         _check_fit(opened, former, folder)
         check_destination(folder, BundleManifest, force)
         marks = _marks_of(Path(data), product or former.folder.resolve().name, camera)
-        report = _update(opened, marks, new_products, device)
-        _export(opened, former, folder)
-        with closing(Pipeline(former.folder, backend)) as old, closing(Pipeline(folder, backend)) as new:
-            check_masters(new, stored_masters(new.bundle))
-            stored, changes = stored_images(Path(data), marks[0].bundle, marks[0].view, _COMPARED), []
-            for part, image in progress(stored, "Comparing"):
-                before, after = (each.inspect(image).result.without_heatmap() for each in (old, new))
-                if before.verdict != after.verdict and image.exists():  # the station may have deleted it meanwhile
-                    changes.append(Change(part.number or 0, image, part.mark, before, after))
+        with ExitStack() as undo:
+            report = _update(opened, marks, new_products, device, undo)
+            undo.callback(shutil.rmtree, folder, ignore_errors=True)  # or the old bundle would pass for the new one
+            _export(opened, former, folder)
+            stored = stored_images(Path(data), marks[0].bundle, marks[0].view, _COMPARED)
+            changes = _changes(former.folder, folder, backend, stored)
+            undo.pop_all()
         # Good parts that are like no product wait until there are enough of them to make one.
         used = [each for each in marks if each.mark == "defect" or each.path not in report.strays]
         mark_used(Path(data), used)
@@ -109,27 +107,36 @@ def _marks_of(data: Path, product: str, camera: str | None) -> list[FiledMark]:
     return marks
 
 
-def _update(model: Model, marks: Sequence[FiledMark], new_products: bool, device: str) -> Report:
+def _update(model: Model, marks: Sequence[FiledMark], new_products: bool, device: str, undo: ExitStack) -> Report:
     """Of a good part on which the operator pointed at something, only that place is learned."""
     good = [each.path for each in marks if each.mark == "good" and not each.digest]
     marked = find_marked([each.path for each in marks if each.path not in good])
     require("train", "cpu")
     from ncedge.training import run
 
-    with suppress(NothingNew):  # an earlier run may have learned them, and then failed
-        return run.update(run.Job(good, marked, new_products, keep_suspects=True), model.folder, device)
-    return Report()
+    try:
+        report = run.update(run.Job(good, marked, new_products, keep_suspects=True), model.folder, device)
+    except NothingNew as outcome:
+        return Report(strays=outcome.strays)
+    undo.callback(model.rollback)
+    return report
 
 
 def _export(model: Model, former: Bundle, folder: Path) -> None:
     """Over a copy of the former bundle, which hands on its limits, master parts, graphs and engines."""
     shutil.rmtree(folder, ignore_errors=True)
-    try:
-        shutil.copytree(former.folder, folder, dirs_exist_ok=True)
-        precision = former.manifest.precision
-        model.export(
-            folder, precision="fp32" if precision == "fp32" else "auto", batch=former.manifest.batch, force=True
-        )
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)  # or the old bundle would pass for the new one
-        raise
+    shutil.copytree(former.folder, folder, dirs_exist_ok=True)
+    exact, batch = former.manifest.precision == "fp32", former.manifest.batch
+    model.export(folder, precision="fp32" if exact else "auto", batch=batch, force=True)
+
+
+def _changes(former: Path, folder: Path, backend: str, stored: Sequence[tuple[RecordedPart, Path]]) -> list[Change]:
+    """It fails if the new bundle misjudges a master part."""
+    changes = []
+    with closing(Pipeline(former, backend)) as old, closing(Pipeline(folder, backend)) as new:
+        check_masters(new, stored_masters(new.bundle))
+        for part, image in progress(stored, "Comparing"):
+            before, after = (each.inspect(image).result.without_heatmap() for each in (old, new))
+            if before.verdict != after.verdict and image.exists():  # the station may have deleted it meanwhile
+                changes.append(Change(part.number or 0, image, part.mark, before, after))
+    return changes

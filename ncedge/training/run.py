@@ -49,7 +49,8 @@ def update(job: Job, folder: Path, device: str = "auto") -> Report:
         model = TrainedModel.load(folder, pick_device(device))
         report, sheet = _learn_or_show(model, job, folder)
         if not report.learned and not report.lessons and not report.harmless:
-            raise NothingNew("nothing was learned: no image is readable, new, and of a product that the model knows")
+            message = "nothing was learned: no image is readable, new, and of a product that the model knows"
+            raise NothingNew(message, report.strays)
         return _save(model, folder, report, sheet)
 
 

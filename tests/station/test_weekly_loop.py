@@ -8,6 +8,7 @@ import pytest
 import ncedge as package
 from ncedge.demo.drawing import draw_part
 from ncedge.formats.bundle import BundleManifest
+from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import read_manifest
 from ncedge.imaging.decoding import write_image
 from ncedge.station.filed import unused_marks
@@ -55,14 +56,15 @@ def test_one_command_learns_the_marks_and_shows_what_changes(ncedge, own_model, 
     assert status == 1 and "no new marks" in err
 
 
-def test_a_failed_export_uses_no_mark_and_leaves_no_bundle(ncedge, own_model, bundle, data, tmp_path, monkeypatch):
+def test_a_failed_export_changes_nothing(ncedge, own_model, bundle, data, tmp_path, monkeypatch):
     def full(*_, **__):
         raise OSError("the disk is full")
 
     monkeypatch.setattr(package.Model, "export", full)
-    monkeypatch.setattr("ncedge.training.run.update", lambda *_: package.Report())
+    state = read_manifest(own_model, ModelManifest).parts["state"]
     status, _, err = ncedge("teach", own_model, bundle, "--data", data, "-o", tmp_path / "new")
     assert status == 1 and "full" in err and len(unused_marks(data)) == 2 and not (tmp_path / "new").exists()
+    assert read_manifest(own_model, ModelManifest).parts["state"] == state
 
     for options, message in (
         (("-o", bundle, "--force"), "beside the one that is in use"),
