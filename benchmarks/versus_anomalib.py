@@ -114,12 +114,9 @@ def race(args, name, data, scratch):
 
 def print_processor():
     text = Path("/proc/cpuinfo").read_text()
-    model, instructions = (
-        re.findall(r"model name\s*: (.*)", text),
-        [each for each in INSTRUCTIONS if each in text.split()],
-    )
+    (model, *_), flags = re.findall(r"model name\s*: (.*)", text) or ["unnamed"], set(text.split())
     print_row("processor", "threads", "instructions", header=True)
-    print_row((model or ["unnamed"])[0], os.cpu_count(), ", ".join(instructions))
+    print_row(model, os.cpu_count(), ", ".join(each for each in INSTRUCTIONS if each in flags))
 
 
 def main():
