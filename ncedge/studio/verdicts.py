@@ -4,9 +4,14 @@ import threading
 from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy as np
+
 import ncedge
 from ncedge.imaging.decoding import read_image
 from ncedge.studio.project import BUNDLE, Project
+
+_REACH = 0.03  # of the image's longer side
 
 
 class Verdicts:
@@ -21,9 +26,18 @@ class Verdicts:
                 self.close()
                 self._checksum = self._project.checksum(BUNDLE)
                 self._inspector = ncedge.Inspector(self._project.folder / BUNDLE, "cpu")  # needs no engine built
-            return self._inspector.inspect(pixels).to_dict() | {"size": pixels.shape[1::-1]}
+            result = self._inspector.inspect(pixels)
+        return result.to_dict() | {"size": pixels.shape[1::-1], "oddest": _oddest(result.heatmap())}
 
     def close(self) -> None:
         former, self._inspector = self._inspector, None
         if former:
             former.close()
+
+
+def _oddest(heatmap: np.ndarray | None) -> list[dict[str, Any]]:
+    """A region around the highest score, since an image that passes has none."""
+    if heatmap is None:
+        return []
+    (x, y), reach = cv2.minMaxLoc(heatmap)[3], round(_REACH * max(heatmap.shape))
+    return [{"box": (x - reach, y - reach, 2 * reach, 2 * reach)}]

@@ -163,7 +163,7 @@ def test_from_an_empty_folder_to_a_station_and_its_second_week(command, page, pr
     ann.goes_to("station")
     ann.presses("Send version 2")
     ann.sees("Version 2 is running")
-    ann.sees("Ben", "#audit")
+    ann.sees("Ben approved version 2", "#audit")
     assert line.status()["bundles"]["plate"]["checksum"] != first
     assert line.inspect(parts / "bad.png")[1]["verdict"] == "reject"
     ann.presses("Go back to version 1")

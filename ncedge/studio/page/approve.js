@@ -49,7 +49,7 @@ export default {
   job: "approve",
   summary() {
     const last = state.versions.at(-1);
-    return state.approved ? ["done", `Version ${last.number}`] : last ? ["attention", `Changed since version ${last.number}`] : ["", "Not yet"];
+    return state.approved ? ["done", `Version ${last.number}`] : last ? ["attention", "Has changed"] : ["", "Not yet"];
   },
   async show(entering) {
     const { tested, approved, versions } = state, number = versions.at(-1)?.number ?? 0;

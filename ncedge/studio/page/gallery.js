@@ -37,8 +37,8 @@ export class Gallery {
     for (const tile of this.tiles) tile.classList.toggle(name, paths.has(tile.image.path));
   }
 
-  /** Frame what the bundle objects to, and caption each tile with `describe(result, tile)`. One image at a time. */
-  async judge(describe) {
+  /** Frame what the bundle objects to, or perhaps else the oddest spot, and caption each tile with `describe(result, tile)`. */
+  async judge(describe, orOddest = false) {
     if (this.judging) return;
     this.judging = true;
     for (const tile of this.tiles) {
@@ -47,7 +47,7 @@ export class Gallery {
       const result = await get("verdict", { path: tile.image.path }).catch(() => null);
       if (!result) continue;
       tile.querySelector("svg")?.remove();
-      tile.firstChild.append(framesOf(result));
+      tile.firstChild.append(framesOf(orOddest && !result.regions.length ? result.oddest : result.regions, result.size));
       setText(tile.querySelector("figcaption"), describe(result, tile));
     }
     this.judging = false;
@@ -61,7 +61,7 @@ export class Gallery {
   }
 }
 
-function framesOf({ regions, size }) {
+function framesOf(regions, size) {
   const room = 0.015 * Math.max(...size);
   return makeSvg("svg", { viewBox: `0 0 ${size.join(" ")}` }, ...regions.map(({ box: [x, y, width, height] }) =>
     makeSvg("rect", { x: x - room, y: y - room, width: width + 2 * room, height: height + 2 * room, rx: room })));

@@ -82,7 +82,7 @@ export default {
   title: "Add images",
   lead: "Take them with the line's own camera and light, and show every way in which good parts differ.",
   summary() {
-    const text = `${count("good") + count("test-good")} good, ${count("test-bad") + count("defects")} bad`;
+    const text = `${count("good") + count("confirmed") + count("test-good")} good, ${count("test-bad") + count("defects")} bad`;
     return count("good") >= 2 * state.fewest ? ["done", text] : count("good") ? ["attention", `Only ${count("good")} to learn from`] : ["", "None yet"];
   },
   show,

@@ -5,6 +5,7 @@ import { address, count, imagesOn, isBusy, move, nameOf, state } from "./project
 import { scoreInWords } from "./scores.js";
 import { needsTraining, trainNow } from "./train.js";
 
+const MANY = 5; // from so many on, they can be answered together
 const ANSWERS = { "It is good": "confirmed", "It is bad": "defects", "Leave out": "removed" };
 const origin = ({ path }) => path.startsWith("from-station/") ? "An operator called it good" : nameOf(path);
 const questions = new Gallery($("questions"), {
@@ -16,6 +17,7 @@ const kept = new Gallery($("confirmed"), { extras: ({ path }) => [corner("Take b
 const open = () => state.questioned.length + count("from-station");
 
 $("train-again").onclick = trainNow;
+$("all-good").onclick = () => move(questions.images.map(image => image.path), "confirmed");
 
 export default {
   name: "Review",
@@ -26,6 +28,7 @@ export default {
     $("nothing-to-review").hidden = open() > 0;
     setText($("nothing-to-review"), state.model ? "There is nothing to review." : "Training will show here the images that it doubts.");
     $("retrain").hidden = open() > 0 || isBusy() || !needsTraining() || !(state.model || state.job?.problem);
+    $("many").hidden = open() < MANY;
     $("kept").hidden = !count("confirmed");
     setText($("kept").firstChild, `Kept as good: ${count("confirmed")}`);
     $("sheet").hidden = Boolean(state.bundle) || !state.questioned.length || !state.sheet;
@@ -33,6 +36,6 @@ export default {
     if (!$("sheet").hidden && !$("sheet").lastChild.src.endsWith(sheet)) $("sheet").lastChild.src = sheet;
     kept.show(await imagesOn("confirmed"));
     questions.show([...state.questioned, ...await imagesOn("from-station")]);
-    questions.judge(({ score }, { image }) => [origin(image), scoreInWords(score)].filter(Boolean).join(" · "));
+    questions.judge(({ score }, { image }) => [origin(image), scoreInWords(score)].filter(Boolean).join(" · "), true);
   },
 };

@@ -64,6 +64,12 @@ function showRunning() {
     : fetched || "Images that operators mark as good or as defects will show here.");
 }
 
+/** An entry of the audit trail, with this project's bundles named by their versions. */
+function inWords({ who, role, words }) {
+  const named = state.versions.reduce((text, { checksum, number }) => text.replace(`bundle ${checksum.slice(0, 12)}`, `version ${number}`), words);
+  return `${who || `The ${role}`} ${named}`;
+}
+
 function show(entering) {
   const last = state.versions.at(-1);
   if (entering) {
@@ -79,7 +85,7 @@ function show(entering) {
   setText($("serve"), state.serve);
   if (!access) return;
   showRunning();
-  setRows($("audit"), (seen?.audit ?? []).map(({ time, who, words }) => [make("small", {}, asTime(time)), who ?? "", words]));
+  setRows($("audit"), (seen?.audit ?? []).map(entry => [make("small", {}, asTime(entry.time)), inWords(entry)]));
   if (!sending && (entering || Date.now() > lookedAt + LOOK_EVERY_MS)) look().then(() => show());
 }
 

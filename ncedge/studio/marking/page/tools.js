@@ -1,6 +1,6 @@
 // What the pointer does on the stage. A tool takes the press, and returns what to do as it moves and ends.
 import { $ } from "./dom.js";
-import { boxBetween, reshaped, shifted } from "./shapes.js";
+import { boxBetween, clamp, reshaped, shifted } from "./shapes.js";
 
 const SLIP = 4, REACH = 10; // screen pixels: a shorter drag is a click, and a nearer click hits a corner
 
@@ -45,12 +45,19 @@ function move(press, stage, editor) {
   };
 }
 
+/** What a click points at. */
+function boxAround(point, stage) {
+  const reach = Math.ceil(REACH / stage.zoom);
+  return boxBetween(...[-reach, reach].map(shift => point.map((place, axis) => clamp(place + shift, 0, stage.size[axis]))));
+}
+
 function drawBox(press, stage, editor) {
   const kind = chosenTool(), start = stage.pointAt(press, kind);
   const example = { counted: { name: "", image: stage.image }, piece: { image: stage.image } }[kind];
   return {
     move: event => editor.set({ draft: { kind, ...example, box: boxBetween(start, stage.pointAt(event, kind)) } }),
     end() {
+      if (!editor.draft && ["place", "harmless"].includes(kind)) return editor.add({ kind, box: boxAround(start, stage) });
       if (!editor.draft?.box?.slice(2).every(Boolean)) return editor.set({ draft: null });
       editor.add(editor.draft);
       if (kind === "counted") document.querySelector(".selected .name").focus();
