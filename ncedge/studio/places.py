@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ncedge.datasets.annotations import read_outlines
+from ncedge.datasets.verdicts import HARMLESS
 from ncedge.errors import NcedgeError
 from ncedge.formats.products import Box
 from ncedge.formats.storage import Schema, json_digest, write_whole
 from ncedge.imaging.decoding import read_image
 from ncedge.studio.shelves import beside
 
-_LABELS = {"place": "defect", "harmless": "harmless"}  # the image's folder names the kind
+_LABELS = {"place": "defect", "harmless": HARMLESS}  # the image's folder names the kind
 
 
 class Place(Schema):
@@ -38,6 +39,12 @@ def write_places(image: Path, revision: str, places: list[Place]) -> str:
     document |= {"shapes": shapes, "imagePath": image.name, "imageWidth": width, "imageHeight": height}
     write_whole(beside(image, ".json"), json.dumps(document, indent=1).encode())
     return json_digest(document)
+
+
+def has_harmless(image: Path) -> bool:
+    file = beside(image, ".json")
+    labels = [shape.label for each in (read_outlines(file) if file.exists() else ()) for shape in each.shapes]
+    return HARMLESS in map(str.lower, [image.parent.name, *labels])
 
 
 def _document(image: Path) -> dict[str, Any]:

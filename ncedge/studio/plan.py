@@ -24,14 +24,19 @@ def key(shelf: str, image: Shelved) -> str:
     return f"{shelf} {image.stamp}"
 
 
+def marked_key(image: Shelved) -> str:
+    return f"{image.stamp} {image.places}"
+
+
 def plan_for(project: Project, images: Mapping[str, Sequence[Shelved]], anew: bool = False) -> Plan:
-    """An update can only add. Other settings, or a learned image that is gone, need a new model."""
+    """An update can only add. Other settings, or a learned image or harmless place that is gone, need a new model."""
     trained, present = project.note(Trained), {key(shelf, each) for shelf in LEARNED_SHELVES for each in images[shelf]}
     if (
         anew
         or not trained
         or (trained.model, trained.settings) != (project.checksum(MODEL), project.settings_digest())
         or any(learned and name not in present for name, learned in trained.seen.items())
+        or not set(trained.harmless) <= {*map(marked_key, images["defects"])}
     ):
         return Plan(True, images["good"], images["confirmed"], images["defects"])
     good, confirmed = (

@@ -24,6 +24,7 @@ class Trained(Schema):
     settings: str  # a digest
     seen: dict[str, bool]  # by shelf and stamp, whether the image was learned
     defects: str  # a digest, with their kinds and places
+    harmless: tuple[str, ...] = ()  # the images with harmless places, each with the stamps of its marks
     findings: list[str]  # of the last training, in sentences
 
 

@@ -8,7 +8,8 @@ from ncedge.calibration.limits import promise
 from ncedge.errors import NcedgeError, NothingNew
 from ncedge.formats.model import ModelManifest
 from ncedge.formats.storage import read_manifest
-from ncedge.studio.plan import LEARNED_SHELVES, key, plan_for
+from ncedge.studio.places import has_harmless
+from ncedge.studio.plan import LEARNED_SHELVES, key, marked_key, plan_for
 from ncedge.studio.project import BUNDLE, MODEL, SETTINGS, Project, Questioned, Trained
 from ncedge.studio.shelves import FOLDERS, Shelved, digest_of
 from ncedge.studio.words import without_options
@@ -59,6 +60,7 @@ class _Ledger:
         self._project, self._folder, self._settings = project, project.folder, project.settings_digest()
         former, self._questioned = project.note(Trained), project.note(Questioned) or Questioned()
         self._seen, self._defects = (dict(former.seen), former.defects) if former else ({}, "")
+        self._harmless = former.harmless if former else ()
 
     def start(self, good: Sequence[Shelved], defects: Sequence[Shelved]) -> None:
         settings = self._folder / SETTINGS
@@ -70,7 +72,7 @@ class _Ledger:
             force=True,
         ).report
         assert report
-        self._seen, self._defects, self._questioned = {}, digest_of(), Questioned()
+        self._seen, self._defects, self._harmless, self._questioned = {}, digest_of(), (), Questioned()
         if self._project.checksum(BUNDLE):  # a limit that was chosen for the old model says nothing of this one
             ncedge.calibrate(self._folder / BUNDLE, limit=1)
         self._note("good", good, defects, report)
@@ -100,7 +102,9 @@ class _Ledger:
             for each in images:
                 learned = self._seen.get(key(name, each)) or self._folder / each.path not in left_out
                 self._seen[key(name, each)] = learned
-        self._defects = digest_of(defects) if defects else self._defects
+        if defects:
+            self._defects = digest_of(defects)
+            self._harmless = tuple(marked_key(each) for each in defects if has_harmless(self._folder / each.path))
         self.question(report.set_aside)
         manifest = read_manifest(self._folder / MODEL, ModelManifest)
         self._project.keep(
@@ -109,6 +113,7 @@ class _Ledger:
                 settings=self._settings,
                 seen=self._seen,
                 defects=self._defects,
+                harmless=self._harmless,
                 findings=_findings(manifest, report),
             )
         )
@@ -125,6 +130,8 @@ def _findings(manifest: ModelManifest, report: Report) -> list[str]:
             before, after = taught.escapes_before, taught.escapes_after
             outcome = f"With them learned, {after} would." if taught.used else "Learning them gains nothing yet."
             found.append(f"{own}Of {taught.defects} bad parts, {before} would pass from good images alone. {outcome}")
+    if harmless := sum(report.harmless.values()):
+        found.append(f"Images whose harmless places were learned: {harmless}.")
     if report.copies:
         found.append(f"Images that were left out, because one just like each was learned: {len(report.copies)}.")
     return found

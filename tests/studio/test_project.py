@@ -26,8 +26,9 @@ from ncedge.studio.app import _tls, studio_server
 from ncedge.studio.camera import readings
 from ncedge.studio.jobs import Job
 from ncedge.studio.overview import overview
+from ncedge.studio.places import Place, read_places, write_places
 from ncedge.studio.project import Project
-from ncedge.studio.words import without_options
+from ncedge.studio.words import in_plain_words, without_options
 from tests.drawn import paint
 from tests.peers import Client, camera, eventually, free_port
 from tests.studio.engineer import Engineer
@@ -97,6 +98,8 @@ def test_a_full_disk_is_explained_and_leaves_no_half_file(studio, good_image, mo
     monkeypatch.setattr(os, "fsync", fail)
     assert studio.post("images", good_image.read_bytes(), shelf="good", name="a.png").startswith("the disk is full")
     assert not list(studio.data.glob("train/good/*"))
+    of_a_library = RuntimeError(f"Error while serializing: I/O error: {os.strerror(errno.ENOSPC)} (os error 28)")
+    assert in_plain_words(of_a_library).startswith("the disk is full")
 
 
 def test_places_are_labelmes_and_follow_their_image(studio, bad_image):
@@ -214,8 +217,22 @@ def test_training_does_only_what_the_folder_asks_for(filled, plate, monkeypatch)
     assert standing() == (15, True, True)
     shelves.move(["test/good/001.png"], "good")
     assert standing() == (15, False, False)
-    Path("part.yaml").write_text(Path("part.yaml").read_text() + "seed: 1\n")
+    settings = Path("part.yaml").read_text()
+    Path("part.yaml").write_text(settings + "seed: 1\n")
     assert standing() == (15, True, True)
+    Path("part.yaml").write_text(settings)
+
+    spot = Path(
+        shelves.add(
+            "defects", "", "spot.png", encode_image(paint(read_image(plate / "train/good/021.png"), 300, 200), ".png")
+        )
+    )
+    revision = write_places(spot, read_places(spot)["revision"], [Place(kind="harmless", box=(300, 200, 70, 70))])
+    assert standing()[1:] == (True, False)
+    training.train(project, print)
+    assert standing()[1:] == (False, False)
+    write_places(spot, revision, [Place(kind="place", box=(300, 200, 70, 70))])  # an update cannot unlearn it
+    assert standing()[1:] == (True, True)
 
 
 def test_advice_on_options_is_left_out():
