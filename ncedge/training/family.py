@@ -99,7 +99,7 @@ class LearnedFamily:
         return ModelFamily(geometry=self.geometry, products=tuple(map(self.describe, self.products.values())))
 
     def describe(self, product: LearnedProduct) -> Product:
-        """What a manifest says of a product."""
+        """What a manifest says of a product. A new one has no scores until its limit is set."""
         frames, counts = product.samples["frame"].cpu().numpy(), self.counts(product)
         spread = self.config.counting.deviation_floor if self.config.counting else 0
         return Product(
@@ -108,7 +108,7 @@ class LearnedFamily:
             calibration_images=len(product.scores),
             false_reject=self.config.false_reject,
             aspect=product.aspect.tolist(),
-            baseline=baseline(map(vitals, frames), product.scores.cpu().numpy()),
+            baseline=baseline(map(vitals, frames), np.array(product.scores.tolist() or [1.0])),
             thumbnail=product.thumbnail.float().round().int().tolist(),
             presence=self.presence(product),
             level=float(product.level) if product.level.numel() else None,

@@ -29,6 +29,13 @@ from tests.drawn import draw_cloth, paint
 from tests.training.test_training import predict
 
 
+def test_good_and_bad_parts_are_learned_in_one_go(plate, bad_image, tiny_yaml, tmp_path):
+    report = package.train(
+        images_in(plate / "train")[:12], tmp_path / "model", config=tiny_yaml, defects=bad_image
+    ).report
+    assert (sum(report.learned.values()), [each.defects for each in report.lessons.values()]) == (12, [1])
+
+
 @pytest.fixture(scope="module")
 def family(model):
     return TrainedModel.load(model, torch.device("cpu")).families[0]
