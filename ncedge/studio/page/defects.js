@@ -110,7 +110,7 @@ addEventListener("beforeunload", event => current && drawn() !== current.saved &
 export default {
   name: "Defects",
   title: "Point at defects",
-  lead: "Click each defect or drag a box around it, and name it. Mark as harmless what looks odd but does not matter.",
+  lead: "Click each defect or drag a box around it, and name it. What only looks odd is harmless.",
   summary: () => count("defects") ? ["done", some(count("defects"), "bad part")] : ["", "Optional"],
   async show() {
     const [images, tests, spared] = await Promise.all([imagesOn("defects"), imagesOn("test-bad"), spare()]);
