@@ -14,8 +14,7 @@ from ncedge.models.tensors import Tensors, concatenate, pad_rows, take
 from ncedge.settings.branches import LayoutSettings
 
 _WINDOW = 3  # cells a side, which must match one image together
-_EVERYWHERE = 0.3  # of the mean usual distance is added to each place's, so that a blank margin is not too strict
-_RESOLUTION = 0.02  # below this, a distance is rounding error
+_RESOLUTION = 0.12  # below this, a distance is rounding error, which moves all cells of a flat area alike
 
 
 class Layout(Branch):
@@ -43,7 +42,7 @@ class Layout(Branch):
     def forward(self, embedding: Tensors, state: Tensors) -> Tensors:
         """The state holds the `basis`, the `references` (N, L, d, R) and each window's `usual` distance."""
         distances = self._distances(embedding["cells"].float() @ state["basis"], state["references"].float())
-        return {"raw": (distances.amin(1) / state["usual"]).amax(1)}
+        return {"raw": (distances.amin(1) / state["usual"]).amax(1).clamp(min=self.floor)}
 
     def learn(self, store: Tensors, embedding: Tensors) -> Tensors:
         if "basis" not in store:  # the principal components of a product's first images; they never change
@@ -67,7 +66,7 @@ class Layout(Branch):
             others = store["serials"] != serial
             nearest = self._to_rows(points[None], store)[0, others].amin(0)
             raw.append((nearest / _usual(between[others][:, others])).max())
-        return {"raw": torch.stack(raw)}
+        return {"raw": torch.stack(raw).clamp(min=self.floor)}
 
     def _to_rows(self, points: Tensor, store: Tensors) -> Tensor:
         references = store["rows"].permute(1, 2, 0).float().contiguous()[None]
@@ -89,4 +88,4 @@ def _usual(between: Tensor) -> Tensor:
     """(windows,): the mean distance from a good image to its nearest, out of (R, R, windows) between all."""
     itself = torch.eye(len(between), dtype=torch.bool, device=between.device)[..., None]
     usual = between.masked_fill(itself, torch.inf).amin(1).nan_to_num(posinf=_RESOLUTION).mean(0)
-    return usual + _EVERYWHERE * usual.mean()
+    return usual.clamp(min=usual.mean())  # a blank margin must not be stricter than the rest

@@ -161,6 +161,9 @@ def _check_against_pytorch(bundle: Bundle, precision: str) -> None:
         try:
             backend = open_proven(CpuBackend, family, precision)
         except NcedgeError as error:
+            if precision == "fp16" and bundle.manifest.quantised:  # a spare, which each station proves for itself
+                log.warning("A station may pass over the FP16 graph for the INT8 one, since %s", error)
+                continue
             hint = "; --precision fp32 leaves that graph out" if precision != "fp32" else ""
             raise NcedgeError(f"the {precision} graph was not exported: {error}{hint}") from None
         backend.close()

@@ -31,7 +31,7 @@ def nearest(image, references):
     image, references = image.reshape(ROWS, COLUMNS, -1), references.reshape(-1, ROWS, COLUMNS, WIDTH)
     padded, best = np.pad(image, ((1, 1), (1, 1), (0, 0)), "edge"), np.full((ROWS - 2, COLUMNS - 2), np.inf)
     for reference, y, x in product(references, range(3), range(3)):
-        distances = np.hypot(np.linalg.norm(padded[y : y + ROWS, x : x + COLUMNS] - reference, axis=2), 0.02)
+        distances = np.hypot(np.linalg.norm(padded[y : y + ROWS, x : x + COLUMNS] - reference, axis=2), 0.12)
         for row, column in np.ndindex(best.shape):
             best[row, column] = min(best[row, column], distances[row : row + 3, column : column + 3].mean())
     return best
@@ -41,7 +41,7 @@ def test_the_score_is_the_worst_window_beside_its_usual_distance(learned):
     branch, store, cells = learned
     new, good = cells[0].numpy(), cells[1:].numpy()
     usual = np.mean([nearest(image, np.delete(good, index, axis=0)) for index, image in enumerate(good)], axis=0)
-    expected = (nearest(new, good) / (usual + 0.3 * usual.mean())).max()
+    expected = (nearest(new, good) / np.maximum(usual, usual.mean())).max()
     assert raw(branch, store, cells[0]) == pytest.approx(expected, rel=0.01)
 
 

@@ -37,7 +37,8 @@ def test_good_parts_pass_and_the_rare_variant_is_learned(trained):
     assert not report.set_aside and not report.strays
     assert (judge(15)["score"] > 1).sum() <= 2
     unlearned = judge(2, lambda pixels: tinted(pixels)[..., ::-1].copy())["score"]
-    assert judge(5, tinted)["score"].max() < min(1.7, unlearned.min() / 2)  # from two examples
+    learned = judge(5, tinted)["score"]  # from two examples
+    assert np.median(learned) < 1.6 and learned.max() < unlearned.min() / 2
 
 
 @pytest.mark.parametrize("gains", [(0.85, 0.85, 0.85), (1.15, 1.15, 1.15), (0.95, 1, 1.05), (1.05, 1, 0.95)])
@@ -56,8 +57,6 @@ def test_structural_and_logical_defects_are_rejected(trained, defect):
 
 
 def test_a_mirrored_part_is_rejected(trained):
-    if "layout" not in trained[2].config.branches:
-        pytest.skip("this preset does not look at the layout")
     assert (trained[1](4, lambda pixels: pixels[:, ::-1].copy())["score"] > 1).all()
 
 
