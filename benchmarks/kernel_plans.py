@@ -1,6 +1,6 @@
 """The work that TensorRT for RTX plans for each graph of some bundles, for one frame. It needs no GPU.
 
-python -m benchmarks.kernels BUNDLE...
+python -m benchmarks.kernel_plans BUNDLE...
 """
 
 import argparse
