@@ -45,7 +45,7 @@ def test_review_band_and_minimum_region_change_without_training(
     assert ncedge("calibrate", own_bundle, "--review", 1, "--min-region", 10**6)[0] == 0
     assert Inspector(own_bundle, "cpu").inspect(bad_image).verdict == "reject"  # no region explains `set-cnn`
 
-    speck = cv2.circle(cv2.imread(str(plate / "train/good/005.png")), (256, 200), 28, (0, 0, 255), -1)
+    speck = cv2.circle(cv2.imread(str(plate / "train/good/005.png")), (256, 200), 5, (0, 0, 255), -1)
     found = inspector.inspect(speck)
     largest = max(region.area for region in found.regions)
     assert ncedge("calibrate", own_bundle, "--min-region", largest + 1)[0] == 0
