@@ -40,11 +40,11 @@ def judge(views: Sequence[View], found: Sequence[Findings], rules: Rules, source
 
     corner, pieces, borders = np.array(findings.anomaly.viewport[:2]), [], []
     for piece, own in zip(scene.pieces, results, strict=True):
-        if is_found(piece, locator):
+        if locator.aligned and is_found(piece, locator):
             x, y = np.round(corner + np.array([piece.pose.x, piece.pose.y]), 1).tolist()
             said = {name: getattr(own, name) for name in ("verdict", "score", "reason", "regions")}
             pieces.append(Piece(x=x, y=y, angle=round(piece.angle, 2), scale=round(piece.pose.scale, 3), **said))
-            borders += [corner + Finder(locator).border(piece.pose, scene.size)] * locator.aligned
+            borders.append(corner + Finder(locator).border(piece.pose, scene.size))
 
     between = tuple(faults_of_frame(scene, locator))
     bad = [piece for piece in pieces if piece.verdict != "pass"] if locator.several else []

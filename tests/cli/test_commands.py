@@ -34,6 +34,8 @@ def test_run_prints_the_result_record_and_goes_on_after_an_error(ncedge, bundle,
         "regions",
         "counts",
         "instances",
+        "pieces",
+        "defect",
         "latency_ms",
     }
     assert all(set(record) == fields for record in records)

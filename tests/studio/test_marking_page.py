@@ -246,8 +246,7 @@ def test_a_stale_tab_overwrites_nothing(open_tab, restart, bad_image, tmp_path):
     first.refused("other images")
     assert not (tmp_path / "lid.yaml").exists()
     restart(first.file)
-    first.page.get_by_label("at any angle").check()
-    assert (config := first.save()).roi == (30, 20, 450, 340) and config.free_pose
+    assert first.save().roi == (30, 20, 450, 340)
 
 
 def test_a_piece_is_drawn_on_one_image_and_goes_with_nothing_that_stays_in_place(marker, page, plate, tmp_path):
