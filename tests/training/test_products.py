@@ -108,3 +108,12 @@ def test_an_empty_fixture_is_rejected_as_no_part(inspector, light):
     frame = np.random.default_rng(0).normal(light * np.array([48, 52, 46]), 4, (384, 512, 3)).astype(np.uint8)
     result = inspector.inspect(cv2.circle(frame, (90, 90), 6, (200, 200, 200), -1))  # with a crumb on it
     assert (result.verdict, result.product) == ("reject", None) and result.reason.startswith("no part")
+
+
+def test_a_part_that_only_local_damage_makes_unlike_its_product_is_a_reject_of_that_product(
+    pipeline, good_image, monkeypatch
+):
+    run = pipeline.backend.run
+    monkeypatch.setattr(pipeline.backend, "run", lambda frames: run(frames) | {"novelty": np.float32([2])})
+    result = pipeline.inspect(cv2.circle(read_image(good_image), (256, 200), 12, (0, 0, 255), -1)).result
+    assert (result.verdict, result.product) == ("reject", "plate") and result.regions
