@@ -111,8 +111,8 @@ def print_gains(label, rows):
 
 
 def ablations(run):
-    first = next(trial for trials in run[min(run.keys() & VIEWS)].values() for trial in trials.values())
-    removals = {f"`{name}`": {"without": name} for name, weight in first["branches"] if weight}
+    trials = [trial for seeds in run[min(run.keys() & VIEWS)].values() for trial in seeds.values()]
+    removals = {f"`{name}`": {"without": name} for trial in trials for name, weight in trial["branches"] if weight}
     for name, how in (removals | {"matched medians": {"median": None}}).items():
         for view in (view for view in list(VIEWS)[:3] if view in run):
             yield name, view, changed(run[view]), changed(run[view], **how)
