@@ -16,6 +16,7 @@ _HARDEST = 6  # times the patches in a score are an image's evidence; as the mem
 _ODDEST = 24  # patches that later branches may read
 _CANDIDATES = 1500  # for the memory, of a zoomed image's patches; neighbours overlap, so little is lost
 _BIAS_COLUMNS = 8  # two are used; tensor cores want a multiple of eight
+_CORESET_DIMENSIONS = 128  # wider rows are chosen by a random projection, as in PatchCore
 _CHUNK = 256  # patches that training searches at once, so that their distances stay in the processor's cache
 _MAX_TOP_K = 3840  # TensorRT's limit
 _RESOLUTION = 0.01  # below this, a distance is rounding error, which the root would magnify
@@ -31,11 +32,12 @@ class PatchMemory(Branch):
     """
 
     floor = 0.1
+    search_dtype = torch.float32
     config: MemorySettings
 
     def __init__(self, config: MemorySettings, placement: Placement) -> None:
         super().__init__(config, placement)
-        watched, self.search_dtype = int(self.watched.sum()), torch.float32
+        watched = int(self.watched.sum())
         # A share of one tile, so that a small defect is not averaged away in a large frame.
         cells = min(watched, len(self.watched) * math.prod(self.geometry.tile) // math.prod(self.geometry.size))
         self.window = min(config.window, *self.grid)
@@ -75,6 +77,9 @@ class PatchMemory(Branch):
     def _coreset(self, rows: Tensor) -> Tensor:
         basis = take(self._searchable(rows[:: max(1, len(rows) // self.config.rows)]), None)
         points = torch.cat([coordinates(chunk[None].float(), basis)[0] for chunk in rows.split(16 * _CHUNK)])
+        if (width := points.shape[1]) > _CORESET_DIMENSIONS:
+            directions = torch.randn(_CORESET_DIMENSIONS, width, generator=torch.Generator().manual_seed(0))
+            points = dots(points, directions.to(points.device))
         return greedy_coreset(points, self.config.rows)
 
     def evidence(self, store: Tensors, embedding: Tensors) -> Tensors:
