@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS ?= $(abspath $(VENV))/peers
 # glibc is told to keep freed tensors, because faulting their pages in again is slow in a virtual machine.
+# Bytecode is kept, because many tests start a new Python.
 PYTEST := PATH="$$PATH:$(PEERS)/bin" OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=2147483648 \
-  $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+  PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test quick lint gpu-check peers
 

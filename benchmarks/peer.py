@@ -1,9 +1,10 @@
 """anomalib's side of the comparison. Run it with the Python of an environment that has anomalib.
 
-    python benchmarks/peer.py {anomalydino,patchcore} DATASET OUT [--export] [--maps]
+    python benchmarks/peer.py {anomalydino,padim,patchcore,efficientad} DATASET OUT [--export] [--maps]
 
-Trains on the good images. `--export` writes anomalib's own ONNX export, and `--maps` writes each
-test image's score and map to OUT/maps.npz.
+Trains on the good images. `--export` writes anomalib's own ONNX export and its INT8 form for OpenVINO, and `--maps`
+writes each test image's score and map to OUT/maps.npz. PaDiM and PatchCore use ResNet-18, and PatchCore keeps 1% of the
+patches, which is its fastest published setting. EfficientAD-S is not trained, so only its speed means something.
 """
 
 import argparse
@@ -19,11 +20,12 @@ import numpy as np  # noqa: E402
 import timm  # noqa: E402
 import torch  # noqa: E402
 from anomalib.data.utils import read_image  # noqa: E402
-from anomalib.models import AnomalyDINO, Patchcore  # noqa: E402
+from anomalib.models import AnomalyDINO, EfficientAd, Padim, Patchcore  # noqa: E402
 from huggingface_hub import hf_hub_download  # noqa: E402
 from safetensors.torch import load_file  # noqa: E402
 
-PATCHCORE_ROWS = 2500
+RESNET = "resnet18.tv_in1k"
+CALIBRATION_IMAGES = 8
 RENAMES = {
     "embeddings.cls_token": "cls_token",
     "embeddings.position_embeddings": "pos_embed",
@@ -50,10 +52,7 @@ def dinov2_for_timm():
     return weights
 
 
-def build(kind, images):
-    if kind == "patchcore":
-        ratio = min(1, PATCHCORE_ROWS / (32 * 32 * images))
-        return Patchcore(backbone="resnet50.a1_in1k", coreset_sampling_ratio=ratio)
+def anomaly_dino():
     create = timm.create_model
     timm.create_model = lambda name, **options: create(name, **options | {"pretrained": False})
     module = AnomalyDINO()
@@ -61,10 +60,30 @@ def build(kind, images):
     return module
 
 
+MODELS = {
+    "anomalydino": anomaly_dino,
+    "padim": lambda: Padim(backbone=RESNET, n_features=100),
+    "patchcore": lambda: Patchcore(backbone=RESNET, coreset_sampling_ratio=0.01),
+    "efficientad": EfficientAd,
+}
+
+
+def export(module, good, folder):
+    """The INT8 form is made as anomalib's `INT8_PTQ` makes it, but from the ONNX file that is there already."""
+    import nncf  # here, so that the peer's training time does not count it
+    import openvino
+
+    module.post_processor.enable_normalization = module.post_processor.enable_thresholding = False
+    images = [read_image(path, as_tensor=True)[None] for path in good[:CALIBRATION_IMAGES]]
+    graph = module.to_onnx(folder, input_size=tuple(images[0].shape[2:]))
+    quantised = nncf.quantize(openvino.convert_model(graph), nncf.Dataset([each.numpy() for each in images]))
+    openvino.save_model(quantised, folder / "int8/model.xml", compress_to_fp16=False)
+
+
 @torch.no_grad()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["anomalydino", "patchcore"])
+    parser.add_argument("kind", choices=MODELS)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--export", action="store_true")
@@ -74,22 +93,22 @@ def main():
     args.out.mkdir(parents=True, exist_ok=True)
     good = [path for split in ("train", "validation") for path in sorted(args.dataset.glob(f"{split}/good/*"))]
 
-    module = build(args.kind, len(good))
+    module = MODELS[args.kind]()
 
     def forward(path):
         return module.model(module.pre_processor.transform(read_image(path, as_tensor=True)[None]))
 
-    module.model.train()
-    for path in good:
-        forward(path)
-    module.fit()
+    if args.kind != "efficientad":
+        module.model.train()
+        for path in good:
+            forward(path)
+        module.fit()
     module.eval()
     memory_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     (args.out / "training.json").write_text(json.dumps({"seconds": time.time() - args.started, "memory_mb": memory_mb}))
 
     if args.export:
-        module.post_processor.enable_normalization = module.post_processor.enable_thresholding = False
-        module.to_onnx(args.out, input_size=tuple(read_image(good[0], as_tensor=True).shape[1:]))
+        export(module, good, args.out)
     if args.maps:
         results = {str(path): forward(path) for path in sorted(args.dataset.glob("test/*/*"))}
         np.savez(

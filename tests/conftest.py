@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -17,6 +18,7 @@ import pytest
 import timm
 import torch
 import yaml
+from filelock import FileLock
 from hypothesis import settings
 from transformers import Dinov2Config, Dinov2Model
 
@@ -48,33 +50,48 @@ def private_cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def workshop(tmp_path_factory):
-    return tmp_path_factory.mktemp("workshop")
+    """A folder that all of a run's workers share."""
+    own = tmp_path_factory.getbasetemp()
+    (folder := (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "workshop").mkdir(exist_ok=True)
+    return folder
+
+
+def made_once(path, make):
+    """By the first worker that needs it."""
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            make(path)
+    return path
 
 
 @pytest.fixture(scope="session")
 def tiny_yaml(workshop):
     """The default preset as it ships, but for tiny random encoders and sizes to match."""
+    return made_once(workshop / "tiny.yaml", _write_tiny_settings)
+
+
+def _write_tiny_settings(file):
     torch.manual_seed(0)
     sizes = {"hidden_size": 48, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 112}
-    Dinov2Model(Dinov2Config(**sizes)).save_pretrained(workshop / "vit")
+    Dinov2Model(Dinov2Config(**sizes)).save_pretrained(file.with_name("vit"))
     timm.models._hub.save_for_hf(
-        timm.create_model("test_resnet", zero_init_last=False), workshop / "cnn", safe_serialization=True
+        timm.create_model("test_resnet", zero_init_last=False), file.with_name("cnn"), safe_serialization=True
     )
     tiny = {
         "encoders": {"vit": "vit", "cnn": "cnn", "fine": "cnn"},
         "patches": 108,
         "branches": {"pc": {"rows": 512, "dimensions": 32}, "pc-fine": {"rows": 512, "dimensions": 16}},
     }
-    (workshop / "tiny.yaml").write_text(yaml.safe_dump(tiny, sort_keys=False))
-    return workshop / "tiny.yaml"
+    file.write_text(yaml.safe_dump(tiny, sort_keys=False))
 
 
 @pytest.fixture(scope="session")
 def plate(workshop):
-    draw_data_set(workshop / "plate", training=30, good=4, per_defect=1)
-    pixels = cv2.imread(str(workshop / "plate/test/good/001.png"))
-    write_image(workshop / "plate/test/paint/000.png", paint(pixels, 220, 170))
-    return workshop / "plate"
+    def draw(root):
+        draw_data_set(root, training=30, good=4, per_defect=1)
+        write_image(root / "test/paint/000.png", paint(cv2.imread(str(root / "test/good/001.png")), 220, 170))
+
+    return made_once(workshop / "plate", draw)
 
 
 @pytest.fixture(scope="session")
@@ -90,24 +107,24 @@ def bad_image(plate):
 
 @pytest.fixture(scope="session")
 def model(workshop, plate, tiny_yaml):
-    return train(plate, workshop / "model", config=tiny_yaml).folder
+    return made_once(workshop / "model", lambda folder: train(plate, folder, config=tiny_yaml))
 
 
 @pytest.fixture(scope="session")
 def bundle(workshop, model):
-    return export(model, workshop / "bundle").folder
+    return made_once(workshop / "bundle", partial(export, model))
 
 
 @pytest.fixture(scope="session")
 def float_model(workshop, plate, tiny_yaml):
     """As the papers' presets compute, so that backends can be held to PyTorch within 0.1%."""
-    (settings := workshop / "float.yaml").write_text(tiny_yaml.read_text() + "int8: false\n")
-    return train(plate, workshop / "float-model", config=settings).folder
+    settings = made_once(workshop / "float.yaml", lambda file: file.write_text(tiny_yaml.read_text() + "int8: false\n"))
+    return made_once(workshop / "float-model", lambda folder: train(plate, folder, config=settings))
 
 
 @pytest.fixture(scope="session")
 def float_bundle(workshop, float_model):
-    return export(float_model, workshop / "float-bundle").folder
+    return made_once(workshop / "float-bundle", partial(export, float_model))
 
 
 @pytest.fixture

@@ -5,7 +5,10 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import pytest
+
 from ncedge.runtime.backends.build_engine import configure
+from ncedge.runtime.bundle import Bundle
 
 _BYTES = {"Int64": 8, "Float": 4, "Int32": 4, "Half": 2, "Int8": 1, "UInt8": 1, "Bool": 1}
 _LAYER = re.compile(r"^Name: ([^,]+), LayerType: (\w+), (Inputs: .*), TacticName:", re.MULTILINE)
@@ -43,6 +46,11 @@ def plan_of(trt, graph, target="SM86"):
     assert builder.build_serialized_network(network, config), messages[-3:]
     layers = [layer for layer in _LAYER.findall("\n".join(messages)) if layer[1] not in _NO_WORK]
     return [Kernel(name, kind, tuple(map(_tensor, _TENSOR.findall(text)))) for name, kind, text in layers]
+
+
+def build_real_engine(folder, precision):
+    """For one kind of GPU, which takes a fraction of the time for all."""
+    assert plan_of(pytest.importorskip("tensorrt_rtx"), Bundle.open(folder).families[0].graph(precision))
 
 
 class Cost(NamedTuple):

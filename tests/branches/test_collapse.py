@@ -23,7 +23,7 @@ from ncedge.models import region_filter
 from ncedge.models.encoders import unit
 from ncedge.runtime.regions import filter_regions, final_map
 from ncedge.settings.branches import CollapseSettings
-from tests.runtime.test_tensorrt import build_real_engine
+from tests.kernel_plan import build_real_engine
 from tests.tensors import placed
 
 CONFIG = CollapseSettings(kind="collapse", encoder="vit")

@@ -16,7 +16,7 @@ from ncedge.imaging.decoding import read_image
 from ncedge.models import weights
 from ncedge.runtime.bundle import Bundle
 from tests.conftest import need_weights
-from tests.runtime.test_tensorrt import build_real_engine
+from tests.kernel_plan import build_real_engine
 
 OWL = "google/owlvit-base-patch32"
 

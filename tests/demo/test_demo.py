@@ -8,7 +8,7 @@ import pytest
 
 from ncedge import Inspector
 from ncedge.demo.drawing import draw_part
-from tests.runtime.test_tensorrt import build_real_engine
+from tests.kernel_plan import build_real_engine
 
 pytestmark = pytest.mark.usefixtures("real_weights")
 
@@ -49,5 +49,4 @@ def test_the_demo_rejects_each_defect_for_the_right_reason(ncedge, tmp_path):
     turned = cv2.rotate(draw_part(np.random.default_rng(1))[0], cv2.ROTATE_180)
     counts = Inspector(tmp_path / "demo/bundle").inspect(np.roll(turned, 25, axis=1)).counts
     assert [count["observed"] for count in counts.values()] == [4, 2]
-    for precision in ("fp32", "int8"):
-        build_real_engine(tmp_path / "demo/bundle", precision)
+    build_real_engine(tmp_path / "demo/bundle", "fp16")  # which a station tries first

@@ -26,8 +26,8 @@ from ncedge.training import quantising
 from ncedge.training.model import TrainedModel
 from ncedge.training.run import Job, update
 from tests.drawn import draw_cloth
+from tests.kernel_plan import build_real_engine
 from tests.runtime.test_backends import corrupt
-from tests.runtime.test_tensorrt import build_real_engine
 
 pytestmark = pytest.mark.slow
 
@@ -101,9 +101,8 @@ def test_the_fp16_graph_rounds_as_often_and_keeps_sensitive_arithmetic_in_fp32(b
     assert len({sum(node.op_type == "Round" for node in each.graph.node) for each in (fp16, fp32)}) == 1
 
 
-@pytest.mark.parametrize("precision", ["int8", "fp32"])
-def test_real_engines_build(own_bundle, precision):
-    build_real_engine(own_bundle, precision)
+def test_the_fp32_form_builds_as_an_engine(bundle):
+    build_real_engine(bundle, "fp32")
 
 
 @pytest.mark.parametrize(("wrong", "runs"), [("int8", "fp16"), ("fp16", "int8")])

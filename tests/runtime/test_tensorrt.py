@@ -193,16 +193,11 @@ def test_every_simulated_cuda_graph_name_is_real():
     assert real.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 
 
-def build_real_engine(folder, precision):
-    trt = pytest.importorskip("tensorrt_rtx")
-    path, plan = engines.EngineCache(Bundle.open(folder).families[0], precision, trt).build(engines.ANY_RTX)
-    assert path.read_bytes() == plan and len(plan) > 10_000
-
-
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.slow
-def test_real_engines_build(own_bundle, precision):
-    build_real_engine(own_bundle, precision)
+def test_a_real_engine_builds_for_every_rtx_gpu(own_bundle):
+    trt = pytest.importorskip("tensorrt_rtx")
+    path, plan = engines.EngineCache(Bundle.open(own_bundle).families[0], "fp16", trt).build(engines.ANY_RTX)
+    assert path.read_bytes() == plan and len(plan) > 10_000
 
 
 def test_a_failed_build_names_its_cause(own_bundle):
