@@ -15,9 +15,9 @@ from ncedge.sources.settings import CameraSettings
 from ncedge.studio.camera import LiveCamera
 from ncedge.studio.marking.settings_file import examples_in
 from ncedge.studio.pictures import small_jpeg, whole_picture
-from ncedge.studio.places import Place, read_places, write_places
+from ncedge.studio.places import Place, call_defects, has_harmless, read_places, write_places
 from ncedge.studio.project import SETTINGS, Project
-from ncedge.studio.shelves import FOLDERS
+from ncedge.studio.shelves import FOLDERS, shelf_of
 from ncedge.studio.web import Answer, Request, Routes
 
 _THUMBNAIL = 360  # pixels
@@ -81,7 +81,15 @@ class ImageRoutes:
             examples = set() if asked.copy_ else examples_in(self._project.folder / SETTINGS)
             if needed := [path for path in asked.paths if str(self._project.folder / path) in examples]:
                 raise NcedgeError(f"an example is marked on {needed[0]}. Remove that under Mark first.")
-            return self._shelves.move(asked.paths, asked.shelf, asked.kind, asked.copy_)
+            files = {path: self._shelves.file(path) for path in asked.paths}
+            pointed = [path for path, file in files.items() if shelf_of(path) == "from-station" and has_harmless(file)]
+            if not pointed or asked.shelf not in ("confirmed", "defects"):
+                return self._shelves.move(asked.paths, asked.shelf, asked.kind, asked.copy_)
+            # What an operator pointed at is learned as harmless if the part is good, and as a defect if it is bad.
+            for path in pointed if asked.shelf == "defects" else ():
+                call_defects(files[path])
+            others = self._shelves.move([path for path in files if path not in pointed], asked.shelf, asked.kind)
+            return others + self._shelves.move(pointed, "defects", asked.kind)
 
     def _place(self, request: Request) -> str:
         asked = request.read(_Places)

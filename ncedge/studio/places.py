@@ -47,6 +47,13 @@ def has_harmless(image: Path) -> bool:
     return HARMLESS in map(str.lower, [image.parent.name, *labels])
 
 
+def call_defects(image: Path) -> None:
+    """Turn all of its places into those of defects."""
+    document = _document(image)
+    document["shapes"] = [shape | {"label": _LABELS["place"]} for shape in document["shapes"]]
+    write_whole(beside(image, ".json"), json.dumps(document, indent=1).encode())
+
+
 def _document(image: Path) -> dict[str, Any]:
     if not (file := beside(image, ".json")).exists():
         return {}

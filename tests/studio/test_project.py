@@ -18,6 +18,7 @@ import pytest
 
 from ncedge import NcedgeError
 from ncedge.datasets.annotations import read_outlines
+from ncedge.datasets.defects import find_marked
 from ncedge.datasets.folders import images_in
 from ncedge.datasets.layouts import find_good_images, find_samples
 from ncedge.imaging.decoding import encode_image, read_image
@@ -287,3 +288,17 @@ def test_of_2000_images_only_those_in_sight_are_loaded(studio, page):
     ann.sees("Removed: 4")
     assert 0 < sum("thumbnail" in url for url in asked) < 400 and not ann.crashes
     assert [path.stem for path in images_in(studio.data / "test")[:3]] == ["4", "9", "14"]
+
+
+@pytest.mark.parametrize(("answer", "learned_as"), [("confirmed", "harmless"), ("defects", "")])
+def test_the_review_decides_what_an_operators_place_is(studio, good_image, tmp_path, answer, learned_as):
+    (waiting := tmp_path / "part/from-station").mkdir()
+    for name in ("pointed.png", "plain.png"):
+        shutil.copy(good_image, waiting / name)
+    revision = read_places(waiting / "pointed.png")["revision"]
+    write_places(waiting / "pointed.png", revision, [Place(kind="harmless", box=(10, 20, 30, 40))])
+    moved = studio.post("move", {"paths": ["from-station/pointed.png", "from-station/plain.png"], "shelf": answer})
+    assert moved == [f"{answer}/plain.png", "defects/pointed.png"]
+    (marked,) = find_marked([tmp_path / "part/defects/pointed.png"])
+    places = marked.places(read_image(good_image).shape)
+    assert list(places) == [learned_as] and places[learned_as][40, 25]
