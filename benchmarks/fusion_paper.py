@@ -2,8 +2,8 @@
 
     python benchmarks/fusion_paper.py DATA... --cache DIR [--bf16] [--config FILE] [--count NAME...]
 
-DATA may be a full copy of MVTec AD or LOCO. A category with logical defects gets the preset `fusion`, and any other gets
-`structural`. Each category's scores are kept in the cache, so a run that is started again goes on where it stopped.
+DATA may be a full copy of MVTec AD or LOCO. A category with logical defects gets the preset `fusion`, and any other
+gets `structural`. Scores are kept in the cache, so a run that is started again goes on where it stopped.
 """
 
 import logging
@@ -88,7 +88,9 @@ def main():
         preset = "fusion" if LOGICAL in kinds else "structural"
         config = load_config(preset, args.config, counts=args.count if preset == "fusion" else [])
         found = variants(branch_scores(folder, preset, config, args.cache / ("bf16" if args.bf16 else "")), config)
-        columns = {name: kinds != ""} if preset == "structural" else {f"{name}, {k}": kinds == k for k in set(kinds) - {""}}
+        columns = (
+            {name: kinds != ""} if preset == "structural" else {f"{name}, {k}": kinds == k for k in set(kinds) - {""}}
+        )
         for label, bad in sorted(columns.items()):
             judged, stated = bad | (kinds == ""), preset == "structural" or label.endswith(LOGICAL)
             column = {"the paper": PAPER.get(name.removeprefix("mvtec_"), np.nan) if stated else np.nan}

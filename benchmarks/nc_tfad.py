@@ -16,7 +16,7 @@ import torch
 
 from ncedge.branches.collapse import branch as collapse_branch
 from ncedge.branches.collapse.branch import Collapse
-from ncedge.branches.collapse.stream import learn_batch, rehearse
+from ncedge.branches.collapse.stream import learn_batch, learn_stream, rehearse
 from ncedge.datasets.layouts import find_good_images
 from ncedge.evaluation.metrics import PixelTally, Ranking
 from ncedge.imaging.decoding import read_image
@@ -25,10 +25,13 @@ from ncedge.settings.loading import load_config
 
 from common import auroc, cache_embeddings, data_sets, learn, load_tests, parser, print_row, write_tables
 
-PAPER_ORDER = """
-tile transistor toothbrush leather carpet wood pill hazelnut capsule cable bottle zipper grid screw metal_nut
-chewinggum macaroni1 macaroni2 pcb4 cashew capsules pcb2 candle pipe_fryum fryum pcb3 pcb1
-""".split()  # noqa: SIM905
+PAPER = {  # image AUROC from its tables I and II, in the order of its streams
+    "tile": 96.1, "transistor": 57.9, "toothbrush": 91.1, "leather": 100.0, "carpet": 88.4, "wood": 81.3, "pill": 84.6,
+    "hazelnut": 93.3, "capsule": 69.4, "cable": 65.8, "bottle": 99.8, "zipper": 69.6, "grid": 87.8, "screw": 68.1,
+    "metal_nut": 78.8,
+    "chewinggum": 90.2, "macaroni1": 67.4, "macaroni2": 74.2, "pcb4": 84.7, "cashew": 85.7, "capsules": 62.4,
+    "pcb2": 66.4, "candle": 75.6, "pipe_fryum": 92.6, "fryum": 81.1, "pcb3": 66.4, "pcb1": 85.4,
+}  # fmt: skip
 LOSSES = {
     "NC loss alone": {"inter": 0, "intra": 0, "contrastive": 0},
     "+ regularisation": {"contrastive": 0},
@@ -104,14 +107,16 @@ def main():
     cache_embeddings()
     args, rows, pixels, pairs = arguments.parse_args(), defaultdict(list), [], []
     sets, categories, false_rejects = data_sets(args.data), [], []
-    names = sorted(sets, key=PAPER_ORDER.index) if set(sets) <= set(PAPER_ORDER) else list(sets)
+    stated = {name: PAPER.get(name.removeprefix("mvtec_"), np.nan) for name in sets}
+    in_order = sorted(sets, key=lambda name: [*PAPER, name.removeprefix("mvtec_")].index(name.removeprefix("mvtec_")))
+    names = list(sets) if np.isnan([*stated.values()]).any() else in_order
     logging.disable(logging.WARNING)
 
-    def recording(shared, normal, damaged, config):
-        pairs.append(torch.stack([normal, damaged], dim=1))
-        learn_batch(shared, normal, damaged, config)
+    def recording(shared, stream, config):
+        pairs.append(stream)
+        learn_stream(shared, stream, config)
 
-    collapse_branch.learn_batch = recording
+    collapse_branch.learn_stream = recording
     for seed in range(args.seeds):
         rng, config = np.random.default_rng(seed), load_config("nc-tfad", backbone=args.backbone, seed=seed)
         segments = [list(rng.permutation(find_good_images([sets[name]]))) for name in names]
@@ -153,9 +158,12 @@ def main():
         print_row(label, *spread(runs))
     print_row("pixel AUROC", "pixel AP", "AUPRO", header=True)
     print_row(*spread(pixels))
-    print_row("set", *BY_CATEGORY, header=True)
-    for name, figures in zip(names, np.mean(categories, axis=0).tolist(), strict=True):
-        print_row(name, *figures[:-1], f"{figures[-1]:.2f}")
+    print_row("set", "the paper", *BY_CATEGORY, header=True)
+    table = np.c_[[stated[name] for name in names], np.mean(categories, axis=0)]
+    for name, (paper, *figures, cosine) in zip(
+        [*names, "**mean**"], [*table.tolist(), table.mean(0).tolist()], strict=True
+    ):
+        print_row(name, None if np.isnan(paper) else paper, *figures, f"{cosine:.2f}".replace("-", "−"))
     print(f"\n{np.mean(false_rejects):.1%} false rejects, where {config.false_reject:.1%} were asked for")
     write_tables(args)
 

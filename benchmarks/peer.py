@@ -4,7 +4,7 @@
 
 Trains on the good images. `--export` writes anomalib's own ONNX export and its INT8 form for OpenVINO, and `--maps`
 writes each test image's score and map to OUT/maps.npz. PaDiM and PatchCore use ResNet-18, and PatchCore keeps 1% of the
-patches, which is its fastest published setting. EfficientAD-S is not trained, so only its speed means something.
+patches of at most 64 images, which makes it fast. EfficientAD-S is not trained, so only its speed means something.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from huggingface_hub import hf_hub_download  # noqa: E402
 from safetensors.torch import load_file  # noqa: E402
 
 RESNET = "resnet18.tv_in1k"
-CALIBRATION_IMAGES = 8
+CALIBRATION_IMAGES, PATCHCORE_IMAGES = 8, 64
 RENAMES = {
     "embeddings.cls_token": "cls_token",
     "embeddings.position_embeddings": "pos_embed",
@@ -100,7 +100,7 @@ def main():
 
     if args.kind != "efficientad":
         module.model.train()
-        for path in good:
+        for path in good[: PATCHCORE_IMAGES if args.kind == "patchcore" else None]:
             forward(path)
         module.fit()
     module.eval()

@@ -7,6 +7,7 @@ With --trays, the parts are cut out and laid on trays of 4 to 24, at known place
 That takes a part that training aligns by itself. Both kinds are compared with the single images as they are.
 """
 
+import sys
 import tempfile
 import time
 from itertools import cycle, islice
@@ -64,6 +65,8 @@ def trained(images, folder, **options):
 def row(label, results, bad):
     passed, bad = np.array([each.verdict == "pass" for each in results]), np.array(bad)
     mistakes = f"{(~passed[~bad]).sum()}/{(~bad).sum()}", f"{passed[bad].sum()}/{bad.sum()}"
+    for each in (each for each, kind in zip(results, bad, strict=True) if not kind and each.verdict != "pass"):
+        print(f"a good part was rejected at {each.score:.2f}: {each.reason}", file=sys.stderr)
     print_row(label, auroc([each.score for each in results], bad), *mistakes)
 
 
@@ -87,13 +90,17 @@ def measure(folder, scratch, on_trays):
     example = finder.scene(read_image(good[0])).pieces[0]
     box = ",".join(map(str, example.box))
     several = trained(scratch / "trays", scratch / "pieces", piece=f"{good[0]}:{box}")
+    # Each model has its own idea of where a piece's centre is. A robot is taught that once, on the example.
+    own = several.inspect(good[0]).pieces[0]
+    offset = complex(own.x - example.pose.x, own.y - example.pose.y)
     order, pieces, errors, times = rng.permutation(len(images)), [], [], {}
     for tray, truths in trays(finder, [images[index] for index in order], rng):
         found = (result := several.inspect(tray)).pieces
         times[len(truths)] = result.latency_ms / len(truths)
         for x, y, angle in truths:
             pieces.append(piece := min(found, key=lambda each: np.hypot(each.x - x, each.y - y)))
-            errors.append((np.hypot(piece.x - x, piece.y - y), piece.angle - angle + example.angle))
+            centre = complex(x, y) + offset * np.exp(-1j * np.radians(turn := angle - example.angle))
+            errors.append((abs(complex(piece.x, piece.y) - centre), piece.angle - turn))
     row("pieces on trays, `--piece`", pieces[: len(order)], np.array(bad)[order])
     report_places(np.array(errors), finder.step(images[0].shape[1::-1]) * np.sqrt(np.prod(finder.size)), times)
     return report_time(single, finder, images[0])
@@ -102,6 +109,7 @@ def measure(folder, scratch, on_trays):
 def report_places(errors, size, times):
     """`errors` holds each piece's distance in pixels, and its angle's error."""
     shifts, turns = 100 * errors[:, 0] / size, np.abs(wrapped(4 * errors[:, 1]) / 4)  # a nut has four like sides
+    print(f"the median error of a centre is {np.median(shifts):.2f}%", file=sys.stderr)
     print_row("found", "centre within 2%", "angle within 2°", "ms a piece, by pieces on the tray", header=True)
     counts = (f"{within.sum()}/{len(errors)}" for within in (shifts < 25, shifts <= 2, turns <= 2))
     print_row(*counts, ", ".join(f"{count}: {ms:.0f}" for count, ms in sorted(times.items())))

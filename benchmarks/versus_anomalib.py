@@ -1,10 +1,11 @@
 """ncedge beside anomalib, on the same images and machine, taking turns.
 
-    python -m venv peer && peer/bin/pip install "anomalib[openvino]" onnxruntime
-    python benchmarks/versus_anomalib.py DATASET... --peer peer/bin/python [--work DIR]
+    python -m venv peer && peer/bin/pip install "anomalib[openvino]"
+    python benchmarks/versus_anomalib.py DATASET... --peer peer/bin/python [--work DIR] [--chart FILE]
 
-Each anomalib model runs from its own ONNX export. Training is timed from the start of its process, one at a time, and
-start-up is that of a second start. A folder given as --work keeps anomalib's exports for the next run.
+Each anomalib model runs on OpenVINO, from its own export and in INT8. Training is timed from the start of its process,
+for ncedge and AnomalyDINO, and start-up is that of a second start. A folder given as --work keeps anomalib's exports
+for the next run. Escapes are counted at the limit that rejects 5% of the good test images.
 """
 
 import json
@@ -25,7 +26,8 @@ from common import auroc, data_sets, parser, print_row, run_ncedge, write_tables
 
 HERE = Path(__file__).parent
 TURN = 12  # images before the next contestant's turn
-BASELINE = "anomalydino"
+BASELINE, UNTRAINED = "anomalydino", "efficientad"
+PEERS = {BASELINE: "AnomalyDINO", "padim": "PaDiM", "patchcore": "PatchCore", UNTRAINED: "EfficientAD-S"}
 INSTRUCTIONS = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_tile", "asimddp")
 
 
@@ -57,21 +59,19 @@ class Contestant:
         self.memory_mb = answer["memory_mb"]
 
 
-def train_peer(args, kind, data, folder, first_image):
-    """Its contestants by name. Only an export that is new needs a first start, which fills a cache."""
-    new = not any(folder.rglob("*.onnx"))
-    command = [args.peer, HERE / "peer.py", kind, data, folder, *["--export"] * new, "--started", str(time.time())]
-    subprocess.run(command, check=True, stdout=sys.stderr)
-    graph, training = next(folder.rglob("*.onnx")), json.loads((folder / "training.json").read_text())
-    found = {f"anomalib {kind}, {each}": Contestant(args.peer, each, graph, folder, training) for each in args.runtimes}
-    for contestant in found.values() if new else ():
-        contestant.start(first_image)
-        contestant.stop()
-    return found
+def train_peer(args, kind, data, folder):
+    """Its contestants by name."""
+    new = not (folder / "int8").exists()
+    if new or kind == BASELINE:
+        command = [args.peer, HERE / "peer.py", kind, data, folder, *["--export"] * new, "--started", str(time.time())]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    training = json.loads((folder / "training.json").read_text()) if kind == BASELINE else None
+    graphs = {PEERS[kind]: next(folder.rglob("*.onnx")), f"{PEERS[kind]}, INT8": folder / "int8/model.xml"}
+    return {name: Contestant(args.peer, "anomalib", graph, folder, training) for name, graph in graphs.items()}
 
 
-def train_ncedge(presets, data, folder, first_image):
-    """Their contestants by name. The first start times a bundle's graphs."""
+def train_ncedge(presets, data, folder):
+    """Their contestants by name."""
     found = {}
     for preset in presets:
         seconds, memory_mb = run_ncedge("train", data, "-o", folder / preset, "--preset", preset)
@@ -83,33 +83,59 @@ def train_ncedge(presets, data, folder, first_image):
 
     with ThreadPoolExecutor() as pool:  # tracing takes one core
         list(pool.map(export, presets))
-    for contestant in found.values():
-        contestant.start(first_image)
-        contestant.stop()
     return found
 
 
 def race(args, name, data, scratch):
-    samples, contestants = find_samples(data), {}
+    """Prints its table. Returns each contestant's milliseconds and escapes."""
+    samples, contestants, points = find_samples(data), {}, {}
     paths, defective = [sample.path for sample in samples], np.array([bool(sample.defect) for sample in samples])
     for kind in dict.fromkeys([BASELINE, *args.models]):
-        contestants |= train_peer(args, kind, data, (args.work or scratch).resolve() / name / kind, paths[0])
-    contestants |= train_ncedge(args.presets, data, scratch, paths[0])
+        contestants |= train_peer(args, kind, data, (args.work or scratch).resolve() / name / kind)
+    contestants |= train_ncedge(args.presets, data, scratch)
     for contestant in contestants.values():
+        if contestant.training:  # a first start fills caches, and times a bundle's graphs
+            contestant.start(paths[0])
+            contestant.stop()
         contestant.start(paths[0])
     for start in range(0, len(paths), TURN):
         for contestant in contestants.values():
             contestant.take_turn(paths[start : start + TURN])
 
-    baseline = min(np.median(each.milliseconds) for who, each in contestants.items() if BASELINE in who)
-    columns = ("p50, ms", "p99, ms", "speed against AnomalyDINO", "image AUROC", "training, s", "training, MB")
+    baseline = np.median(contestants[PEERS[BASELINE]].milliseconds)
+    columns = ("p50, ms", "speed against AnomalyDINO", "image AUROC", "escapes, %", "training, s", "training, MB")
     print_row(f"`{name}`", *columns, "start-up, s", "peak memory, MB", header=True)
     for who, each in contestants.items():
         each.stop()
-        p50, p99 = np.percentile(each.milliseconds, [50, 99])
-        training = (round(each.training[key]) for key in ("seconds", "memory_mb"))
-        speed = f"{baseline / p50:.2f}×"
-        print_row(who, p50, p99, speed, auroc(each.scores, defective), *training, each.start_s, round(each.memory_mb))
+        ms, scores, accuracy = float(np.median(each.milliseconds)), np.array(each.scores, float), (None, None)
+        if not who.startswith(PEERS[UNTRAINED]):
+            passed = scores[defective] <= np.quantile(scores[~defective], 0.95)
+            accuracy = auroc(scores, defective), float(100 * passed.mean())
+        costs = (
+            [round(each.training[key]) for key in ("seconds", "memory_mb")] + [each.start_s]
+            if each.training
+            else [None] * 3
+        )
+        print_row(who, round(ms), f"{baseline / ms:.1f}×", *accuracy, *costs, round(each.memory_mb))
+        points[who] = ms, accuracy[1]
+    return points
+
+
+def draw(races, file):
+    """Escapes against time, with a panel for each data set."""
+    from matplotlib import pyplot
+
+    figure, (panels,) = pyplot.subplots(1, len(races), figsize=(5 * len(races), 3.6), squeeze=False, layout="tight")
+    for panel, (name, points) in zip(panels, races.items(), strict=True):
+        for index, (who, (ms, escapes)) in enumerate(points.items()):
+            if escapes is not None:
+                look = {"color": "tab:red", "marker": "*s"["default" in who], "s": 90} if "ncedge" in who else {}
+                peer = {"color": f"C{(0, 2, 4)[index // 2 % 3]}", "marker": "o^"["INT8" in who]}
+                panel.scatter(ms, escapes, label=who, clip_on=False, zorder=3, **look or peer)
+        panel.set(title=name, xlabel="ms a frame", ylabel="escapes, %", xlim=0, ylim=0)
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    figure.savefig(file, dpi=100)
 
 
 def print_processor():
@@ -125,14 +151,17 @@ def main():
         "--peer", type=lambda text: Path(text).absolute(), required=True, help="a Python with anomalib"
     )
     arguments.add_argument("--presets", nargs="+", default=["fast", "default"])
-    arguments.add_argument("--models", nargs="+", default=[], help=f"anomalib's, besides {BASELINE}")
-    arguments.add_argument("--runtimes", nargs="+", default=["openvino"], choices=["openvino", "onnxruntime"])
+    arguments.add_argument("--models", nargs="*", default=list(PEERS), help="anomalib's")
+    arguments.add_argument("--chart", type=Path)
     arguments.add_argument("--work", type=Path)
     args = arguments.parse_args()
     print_processor()
+    races = {}
     for name, data in data_sets(args.data).items():
         with tempfile.TemporaryDirectory() as scratch:
-            race(args, name, data, Path(scratch))
+            races[name] = race(args, name, data, Path(scratch))
+    if args.chart:
+        draw(races, args.chart)
     write_tables(args)
 
 

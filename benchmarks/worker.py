@@ -5,7 +5,6 @@ result, and its peak memory.
 """
 
 import json
-import os
 import resource
 import sys
 import time
@@ -13,7 +12,6 @@ import time
 import cv2
 
 sys.modules["openvino_telemetry"] = None
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def load(runtime, artefact):
@@ -23,16 +21,10 @@ def load(runtime, artefact):
 
         inspector = Inspector(artefact)
         return lambda frame: inspector.inspect(frame).score
-    if runtime == "openvino":
-        from anomalib.deploy import OpenVINOInferencer
+    from anomalib.deploy import OpenVINOInferencer
 
-        inferencer = OpenVINOInferencer(artefact, device="CPU")
-        return lambda frame: inferencer.predict(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)).pred_score.item()
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(artefact, providers=["CPUExecutionProvider"])
-    name = session.get_inputs()[0].name
-    return lambda frame: session.run(None, {name: cv2.dnn.blobFromImage(frame, 1 / 255, swapRB=True)})[0].item()
+    inferencer = OpenVINOInferencer(artefact, device="CPU")
+    return lambda frame: inferencer.predict(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)).pred_score.item()
 
 
 def main():

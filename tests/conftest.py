@@ -78,7 +78,7 @@ def _write_tiny_settings(file):
         timm.create_model("test_resnet", zero_init_last=False), file.with_name("cnn"), safe_serialization=True
     )
     tiny = {
-        "encoders": {"vit": "vit", "cnn": "cnn", "fine": "cnn"},
+        "encoders": {"vit": "vit", "cnn": "cnn"},
         "patches": 108,
         "branches": {"pc": {"rows": 512, "dimensions": 32}, "pc-fine": {"rows": 512, "dimensions": 16}},
     }

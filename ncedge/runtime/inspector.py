@@ -44,7 +44,7 @@ class Inspector:
 
     @property
     def precision(self) -> str:
-        """`fp32`, `fp16`, `bf16` or `int8`."""
+        """`fp32`, `fp16`, `bf16`, `int8` or `int8+bf16`."""
         return self._pipeline.backend.precision
 
     @property

@@ -236,3 +236,16 @@ def test_replay_mixes_products_in_a_batch_from_a_bounded_sample_of_the_stream(re
     stream.rehearse(shared, config)
     assert sum(map(len, batches)) == 2 * replay
     assert not replay or len(batches[0].detach().round(decimals=3).unique(dim=0)) == 4
+
+
+def test_the_images_that_set_the_limit_score_like_new_ones():
+    """With so few tokens in so many dimensions, the projection learns each one by heart."""
+    torch.manual_seed(0)
+    branch, (learned, new) = Collapse(CONFIG, placed(torch.ones(4, 4), 384)), torch.randn(2, 96, 384)
+    for part in torch.stack([learned, torch.randn(96, 384) + 0.1], dim=1).chunk(2):  # training, and then an update
+        stream.learn_stream(branch.shared, part, CONFIG)
+    state = {name: branch.shared[name][None] for name in ("projection", "etf")}
+    limit = Collapse.confidence(new, state).quantile(0.8)
+    held_out = branch.held_out({}, {}, {"summary": learned})["raw"]
+    assert (Collapse.confidence(learned, state) > limit).float().mean() < 0.2 / 4
+    assert (held_out > limit).float().mean() == pytest.approx(0.2, abs=0.12)

@@ -13,7 +13,7 @@ def test_one_module_and_two_registry_lines_train_export_and_run(
     monkeypatch, plate, tiny_yaml, tmp_path, good_image, bad_image
 ):
     settings = yaml.safe_load(tiny_yaml.read_text())
-    settings["encoders"] = {"vit": None, "fine": None, "cnn": str(tiny_yaml.parent / "cnn")}
+    settings["encoders"] = {"vit": None, "cnn": str(tiny_yaml.parent / "cnn")}
     settings["branches"] = dict.fromkeys(load_config().branches) | {
         "mine": {"kind": "toy", "encoder": "cnn", "power": 2}
     }

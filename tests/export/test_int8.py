@@ -53,11 +53,9 @@ def test_each_backend_gives_pytorchs_scores(name, convolving, precision, bundle,
 def test_a_scaled_branch_sees_a_smaller_frame_through_the_same_quantised_encoder(model, good_image):
     trained = TrainedModel.load(model, torch.device("cpu"))
     settings = trained.config.model_dump()
-    settings["branches"]["smaller"] = settings["branches"]["set-cnn"] | {"scale": 0.7}  # as in the preset `accurate`
+    settings["branches"]["smaller"] = settings["branches"]["pc"] | {"scale": 0.7}
     detector = replace(trained, config=Config.model_validate(settings)).new_family([good_image]).detector
-    assert np.divide(detector.branches["smaller"].grid, detector.branches["set-cnn"].grid) == pytest.approx(
-        0.7, abs=0.2
-    )
+    assert np.divide(detector.branches["smaller"].grid, detector.branches["pc"].grid) == pytest.approx(0.7, abs=0.2)
     assert all(encoder.is_quantised for encoder in detector.encoders.values())
 
 
@@ -182,4 +180,4 @@ def test_an_encoder_that_int8_would_spoil_stays_in_float(tiny_yaml, monkeypatch,
 def test_an_encoder_that_counts_stays_in_float(tiny_yaml, good_image):
     config = load_config(file=tiny_yaml, counts=[f"screw={good_image}:72,62,56,56"])
     scales = TrainedModel.blank("default", config, torch.device("cpu")).networks.scales
-    assert {name.split(".")[0] for name in scales} == {"cnn", "fine"}
+    assert {name.split(".")[0] for name in scales} == {"cnn"}

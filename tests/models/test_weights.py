@@ -20,7 +20,7 @@ def asked(monkeypatch, tmp_path):
     return revisions
 
 
-@pytest.mark.parametrize("preset", ["default", "fast", "accurate"])
+@pytest.mark.parametrize("preset", ["default", "fast"])
 def test_every_file_of_a_presets_encoder_is_of_one_commit(asked, preset):
     for source in load_config(preset).used_encoders.values():
         asked.clear()

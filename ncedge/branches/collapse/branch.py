@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ncedge.branches.collapse.stream import learn_batch, rehearse
+from ncedge.branches.collapse.stream import FOLDS, fold_of, learn_stream, without_fold
 from ncedge.imaging.synthetic import damage
 from ncedge.models.branch import Branch, Embed
 from ncedge.models.encoders import Features, unit
@@ -64,9 +64,7 @@ class Collapse(Branch):
             tokens.append(torch.stack([images["summary"], twins["summary"]], dim=1))
             new = {"patches": images["patches"][:, self.watched > 0].flatten(0, 1).half()}
             reservoir = sampled(reservoir, new, _RESERVOIR * sample)
-        for pairs in torch.cat(tokens).split(self.config.batch // 2):
-            learn_batch(self.shared, pairs[:, 0], pairs[:, 1], self.config)
-        rehearse(self.shared, self.config)
+        learn_stream(self.shared, torch.cat(tokens), self.config)
         patches = reservoir["patches"].float()
         clustered = pad_rows(patches, max(min(sample, len(patches)), self.config.prototypes)).cpu().numpy()
         centres = KMeans(self.config.prototypes, n_init=1, random_state=0).fit(clustered).cluster_centers_
@@ -82,5 +80,7 @@ class Collapse(Branch):
         return state | {"projection": state["projection"] / state["projection"].std()}
 
     def held_out(self, store: Tensors, kept: Tensors, evidence: Tensors) -> Tensors:
-        """Not held out: an image moves the projection only once, as one of a batch."""
-        return {"raw": self.confidence(evidence["summary"], take(self.state(store, kept), None))}
+        tokens, copies = evidence["summary"], (without_fold(self.shared, fold) for fold in range(FOLDS))
+        states = ({"projection": each["projection"] / each["projection"].std(), "etf": each["etf"]} for each in copies)
+        raw = torch.stack([self.confidence(tokens, take(state, None)) for state in states], dim=1)
+        return {"raw": raw.gather(1, fold_of(tokens)[:, None])[:, 0]}

@@ -16,7 +16,7 @@ class Backend(ABC):
     name: str
     on_gpu = False
     device: str
-    precision: str  # fp32, fp16, bf16 or int8
+    precision: str  # fp32, fp16, bf16, int8 or int8+bf16
     probe_error: float  # the largest score error on the probes, once proven
 
     @staticmethod

@@ -13,6 +13,8 @@ from ncedge.runtime.backends.base import Backend, Tensors
 from ncedge.runtime.backends.processor import int8_remark, lacks_int8_instructions
 from ncedge.runtime.bundle import Family
 
+_HINTS = {"bf16": "bf16", "int8+bf16": "dynamic"}  # with the latter, the graph's own casts decide
+
 
 @cache
 def _openvino() -> tuple[Any, Any]:
@@ -46,6 +48,14 @@ def _multiply_by_convolving(model: Any) -> None:
         product.output(0).replace(ops.reshape(cells, list(product.get_output_shape(0)), False).output(0))
 
 
+def _halve_to_bf16(model: Any) -> None:
+    """Attend and search in BF16, where the graph says FP16. In all of it, BF16 would fail the probes."""
+    types, ops = _openvino()[0].Type, import_module("openvino.opset13")
+    for node in model.get_ordered_ops():
+        if node.get_type_name() == "Convert" and node.get_output_element_type(0) == types.f16:
+            node.output(0).replace(ops.convert(node.input_value(0), types.bf16).output(0))
+
+
 class OpenVinoBackend(Backend):
     name = "openvino"
     remark = staticmethod(int8_remark)
@@ -56,14 +66,15 @@ class OpenVinoBackend(Backend):
 
     @staticmethod
     def reduced_precisions(graphs: list[str]) -> list[str]:
-        if "int8" in graphs:  # BF16 for the rest of that graph saves little time, and fails the probes of real models
-            return ["int8"]
-        return ["bf16"] if "fp16" in graphs and "BF16" in _cpu("OPTIMIZATION_CAPABILITIES") else []
+        has_bf16 = "BF16" in _cpu("OPTIMIZATION_CAPABILITIES")
+        if "int8" in graphs:
+            return ["int8+bf16"] * has_bf16 + ["int8"]
+        return ["bf16"] if "fp16" in graphs and has_bf16 else []
 
     def __init__(self, family: Family, precision: str) -> None:
         ov, core = _openvino()
         self.device, self.precision = _cpu("FULL_DEVICE_NAME").strip(), precision
-        model = core.read_model(family.graph("int8" if precision == "int8" else "fp32"))
+        model = core.read_model(family.graph("int8" if precision.startswith("int8") else "fp32"))
         # As constants, the memories are packed for the matrix kernels once instead of on every frame.
         for name, array in family.state().items():
             parameter = model.input(name).get_node()
@@ -71,9 +82,11 @@ class OpenVinoBackend(Backend):
             model.remove_parameter(parameter)
         if precision == "int8" and lacks_int8_instructions():
             _multiply_by_convolving(model)
+        if precision == "int8+bf16":
+            _halve_to_bf16(model)
         model.validate_nodes_and_infer_types()
         self._outputs = [output.any_name for output in model.outputs]
-        hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
+        hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": _HINTS.get(precision, "f32")}
         self._request = core.compile_model(model, "CPU", hints).create_infer_request()
 
     def run(self, frames: np.ndarray) -> Tensors:

@@ -7,9 +7,8 @@ zoom: 2
 background: 0.33
 branches:
   pc: {kind: memory, encoder: cnn, zoomed: true, depths: [0.25, 0.5], dimensions: 64, rows: 2048, top: 0.002, window: 2}
-  pc-mid: {kind: memory, encoder: cnn, depths: [0.5], dimensions: 64, rows: 2048, weight: 0.7}
   pc-cnn: {kind: memory, encoder: cnn, depths: [0.5, 0.75], dimensions: 96, rows: 2048, weight: 0.85}
-  set-cnn: {kind: set, encoder: cnn, depths: [0.5, 0.75], pooling: max}
+  set-cnn: {kind: set, encoder: cnn, zoomed: true, depths: [0.25, 0.5], pooling: max, weight: 0.8}
   colour: {kind: colour, encoder: cnn, depths: [0.75], weight: 0.65}
   taught: {kind: taught}
 int8: true
