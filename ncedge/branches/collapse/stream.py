@@ -27,10 +27,10 @@ def learn_stream(shared: Tensors, pairs: Tensor, config: CollapseSettings) -> No
     _start(shared, pairs[:, 0], config)
     copies = [dict(without_fold(shared, fold)) for fold in range(FOLDS)]
     for batch in pairs.split(config.batch // 2):
-        learn_batch(shared, *batch.unbind(1), config)
+        learn_batch(shared, batch[:, 0], batch[:, 1], config)
         for fold, copy in enumerate(copies):
             if len(others := batch[fold_of(batch[:, 0]) != fold]):
-                learn_batch(copy, *others.unbind(1), config)
+                learn_batch(copy, others[:, 0], others[:, 1], config)
     for each in (shared, *copies):
         rehearse(each, config)
     for fold, copy in enumerate(copies):
