@@ -246,6 +246,6 @@ def test_the_images_that_set_the_limit_score_like_new_ones():
         stream.learn_stream(branch.shared, part, CONFIG)
     state = {name: branch.shared[name][None] for name in ("projection", "etf")}
     limit = Collapse.confidence(new, state).quantile(0.8)
-    held_out = branch.held_out({}, {}, {"summary": learned})["raw"]
+    held_out = branch.held_out({}, {"summary": learned}, {"summary": learned})["raw"]
     assert (Collapse.confidence(learned, state) > limit).float().mean() < 0.2 / 4
     assert (held_out > limit).float().mean() == pytest.approx(0.2, abs=0.12)

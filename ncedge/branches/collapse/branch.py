@@ -76,11 +76,20 @@ class Collapse(Branch):
         return {"summary": embedding["summary"]}
 
     def state(self, store: Tensors, kept: Tensors) -> Tensors:
-        state = {name: self.shared[name] for name in ("projection", "etf", "prototypes", "q95")}
-        return state | {"projection": state["projection"] / state["projection"].std()}
+        return _classifier(self.shared) | {name: self.shared[name] for name in ("prototypes", "q95")}
 
     def held_out(self, store: Tensors, kept: Tensors, evidence: Tensors) -> Tensors:
-        tokens, copies = evidence["summary"], (without_fold(self.shared, fold) for fold in range(FOLDS))
-        states = ({"projection": each["projection"] / each["projection"].std(), "etf": each["etf"]} for each in copies)
-        raw = torch.stack([self.confidence(tokens, take(state, None)) for state in states], dim=1)
-        return {"raw": raw.gather(1, fold_of(tokens)[:, None])[:, 0]}
+        def by_each(tokens: Tensor) -> Tensor:
+            """(N, 1 + folds) confidences of the projection and its copies."""
+            learners = [self.shared, *(without_fold(self.shared, fold) for fold in range(FOLDS))]
+            return torch.stack([self.confidence(tokens, take(_classifier(each), None)) for each in learners], dim=1)
+
+        # A copy's scores all lie a little higher or lower. The images that both have learned show by how much.
+        known, folds = by_each(kept["summary"]), fold_of(evidence["summary"])[:, None]
+        in_both = 1 - F.one_hot(fold_of(kept["summary"]), FOLDS)
+        offsets = ((known[:, :1] - known[:, 1:]) * in_both).sum(0) / in_both.sum(0).clamp(min=1)
+        return {"raw": (by_each(evidence["summary"])[:, 1:] + offsets).gather(1, folds)[:, 0]}
+
+
+def _classifier(learned: Tensors) -> Tensors:
+    return {"projection": learned["projection"] / learned["projection"].std(), "etf": learned["etf"]}
