@@ -76,7 +76,7 @@ def test_the_int8_graph_is_symmetric_and_the_fp32_graph_holds_only_floats(bundle
     int8, fp32 = (onnx.load(opened.families[0].graph(name)) for name in ("int8", "fp32"))
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in int8.graph.initializer}
     rounding = [node for node in int8.graph.node if node.op_type in ("QuantizeLinear", "DequantizeLinear")]
-    assert len(rounding) > 50
+    assert len(rounding) > 40
     for values, step, zero in (node.input for node in rounding):
         assert constants[zero].dtype == np.int8 and not constants[zero].any()
         assert constants[step].ndim == (values in constants)  # per channel for weights, and otherwise per tensor

@@ -9,7 +9,7 @@ from tests.kernel_plan import cost_of, plan_of
 pytestmark = pytest.mark.slow
 
 # Kernels, those of them that round outside a product, and megabytes moved for a frame. Lower them when a change gains.
-BUDGETS = {"fp16": (194, 27, 52), "int8": (197, 27, 69)}
+BUDGETS = {"fp16": (160, 17, 46), "int8": (162, 17, 60)}
 
 
 @pytest.fixture(scope="module")

@@ -186,9 +186,8 @@ def test_a_lookalike_becomes_a_product_only_when_asked(model, tmp_path, asked):
         TrainedModel.load(model, torch.device("cpu")),
         images_in(draw_plates(tmp_path / "brass", 10, 1, tinted)),
     )
-    loaded.families[0].config = loaded.config.model_copy(
-        update={"unknown_distance": 0.9}
-    )  # random encoders see only colour
+    wide = {"unknown_distance": 2}  # as far as can be, since random encoders see only colour
+    loaded.families[0].config = loaded.config.model_copy(update=wide)
     assert learn(loaded, Job(brass, new_products=asked))[0].learned == {"brass" if asked else "plate": 10}
     assert [list(family.products) for family in loaded.families] == [["plate", "brass"][: 1 + asked]]
 
