@@ -1,5 +1,6 @@
 """Tracing the detector to ONNX."""
 
+import warnings
 from pathlib import Path
 
 import onnx
@@ -36,7 +37,8 @@ def write_graph(draft: Draft, role: str, detector: Detector, state: Tensors, out
     width, height = detector.geometry.size
     image = torch.zeros(batch, height, width, 3, dtype=torch.uint8)
     products = torch.export.Dim("products")
-    with torch.no_grad():
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "# The axis name: products")  # the inputs share it on purpose
         program = torch.onnx.export(
             _Positional(detector, list(state)).eval(),
             (image, [pad_rows(tensor, 2) for tensor in state.values()]),  # an axis of 1 would be frozen
