@@ -109,10 +109,13 @@ class Finder:
         return cv2.transform(points + 0.5, self.window(pose, frame, self.size))[:, 0]
 
     def cut(self, pixels: np.ndarray, scene: Scene, piece: Found, size: Size) -> np.ndarray:
-        """A piece upright, from the frame's own pixels. What lies beyond its margin, and other pieces, turn plain."""
+        """A piece upright, from the frame's own pixels. Other pieces and what is beyond margin or frame turn plain."""
         matrix = self.window(piece.pose, scene.size, size)
         picture, kept = resampled(pixels, matrix, size), self._kept.copy()
         own = np.vstack([self.window(piece.pose, scene.size, self.size), (0, 0, 1)])
+        places = cv2.transform(np.indices(self.size, np.float32).T + 0.5, own[:2])
+        in_frame = cv2.blur(np.asarray(((places > 0) & (places < scene.size)).all(2), np.float32), (_FADE, _FADE))
+        kept *= np.maximum(in_frame, self.outline)  # the frame's edge, drawn out, would look like scratches
         for other in (each.pose for each in scene.pieces if each is not piece):
             if math.dist((other.x, other.y), (piece.pose.x, piece.pose.y)) < self.step(scene.size) * max(self.size):
                 to_other = cv2.invertAffineTransform(self.window(other, scene.size, self.size)) @ own

@@ -59,6 +59,17 @@ def test_a_piece_is_cut_out_alike_however_it_lies():
     assert np.abs(pictures - np.mean(pictures, axis=0)).mean() < 3
 
 
+def test_the_margin_beyond_the_frame_is_plain_and_not_the_edge_drawn_out():
+    finder, pictures = Finder(learned("washer")), []
+    pixels = frame_of(washer(), [(39, 120, 0)], np.random.default_rng(2))
+    scene = finder.scene(pixels)
+    for grain in (0, 255):
+        pixels[::2, 0] = grain
+        pictures.append(finder.cut(pixels, scene, scene.pieces[0], finder.size).astype(int))
+    changed = (np.ptp(pictures, axis=0) > 40).any(2)
+    assert 0 < changed.sum() < finder.size[0]  # less than one line of the picture
+
+
 def test_touching_pieces_are_told_apart():
     places = [(60 + 73 * column, 80 + 73 * row, 0) for row in range(2) for column in range(3)]
     pixels, locator = frame_of(washer(), places, np.random.default_rng(3)), learned("washer", several=True)
