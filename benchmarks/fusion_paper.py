@@ -73,6 +73,16 @@ def variants(scores, config):
     return found | {name: rule(scores) for name, rule in RULES.items()}
 
 
+def validated(scores, bad, p):
+    """AUROC if half of the good images stand in for the paper's validation set, and only the other half are judged."""
+    halves = (np.flatnonzero(~bad)[start::2] for start in (0, 1))
+    found = []
+    for half in halves:
+        fused = p_norm(scores / np.quantile(scores[half], 0.99, axis=0).clip(min=1), p)
+        found.append(auroc(np.delete(fused, half), np.delete(bad, half)))
+    return np.mean(found)
+
+
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--cache", type=Path, required=True, help="up to 8 MB for each image")
@@ -87,7 +97,8 @@ def main():
         kinds = np.array([sample.defect or "" for sample in find_samples(folder)])
         preset = "fusion" if LOGICAL in kinds else "structural"
         config = load_config(preset, args.config, counts=args.count if preset == "fusion" else [])
-        found = variants(branch_scores(folder, preset, config, args.cache / ("bf16" if args.bf16 else "")), config)
+        branches = branch_scores(folder, preset, config, args.cache / ("bf16" if args.bf16 else ""))
+        found = variants(branches, config)
         columns = (
             {name: kinds != ""} if preset == "structural" else {f"{name}, {k}": kinds == k for k in set(kinds) - {""}}
         )
@@ -95,6 +106,7 @@ def main():
             judged, stated = bad | (kinds == ""), preset == "structural" or label.endswith(LOGICAL)
             column = {"the paper": PAPER.get(name.removeprefix("mvtec_"), np.nan) if stated else np.nan}
             column |= {variant: auroc(scores[judged], bad[judged]) for variant, scores in found.items()}
+            column["with a validation set"] = validated(branches[judged], bad[judged], config.fusion.p)
             tables.setdefault(preset, {})[label.replace("_anomalies", " defects")] = column
     for preset, columns in tables.items():
         print_row(f"`{preset}`", *columns, *["mean"] * (len(columns) > 1), header=True)
