@@ -63,7 +63,7 @@ def _commands(
     if plan and not plan.anew:
         new = [each.path for each in plan.good] if len(plan.good) <= _NAMED else [good]
         update = [shlex.join(["ncedge", "update", MODEL, *new]) + taught * bool(plan.defects)]
-        learn = confirm * bool(plan.confirmed) + update * bool(plan.good or plan.defects)
+        learn = update * bool(plan.good or plan.defects) + confirm * bool(plan.confirmed)
     last = shlex.quote(versions[-1].folder) if versions else BUNDLE
     masters = [f" --{each} {FOLDERS[f'master-{each}']}" for each in ("good", "bad") if images[f"master-{each}"]]
     return {

@@ -31,10 +31,10 @@ def train(project: Project, announce: Announce, anew: bool = False) -> None:
     try:
         if plan.anew:
             ledger.start(plan.good, plan.defects)
-        if plan.confirmed:
-            ledger.add("confirmed", plan.confirmed, [])
-        if not plan.anew and (plan.good or plan.defects):
+        elif plan.good or plan.defects:
             ledger.add("good", plan.good, plan.defects)
+        if plan.confirmed:  # last, since they move the limit, which could question images that had just passed
+            ledger.add("confirmed", plan.confirmed, [])
     except NcedgeError as error:
         if not isinstance(stop := error.__context__, LooksDefective):
             raise

@@ -208,8 +208,15 @@ def test_training_does_only_what_the_folder_asks_for(filled, plate, monkeypatch)
         training.train(project, print)
     assert [each["path"] for each in overview(project)["questioned"]] == [path]
     shelves.move([path], "confirmed")
-    assert overview(project)["commands"]["train"][0] == "ncedge update model confirmed --keep-suspects"
+    shutil.copy("train/good/000.png", "train/good/new.png")
+    assert overview(project)["commands"]["train"][:2] == [
+        "ncedge update model train/good/new.png",
+        "ncedge update model confirmed --keep-suspects",
+    ]
+    order, add = [], training._Ledger.add
+    monkeypatch.setattr(training._Ledger, "add", lambda self, *given: order.append(given[0]) or add(self, *given))
     training.train(project, print)
+    assert order == ["good", "confirmed"]  # so the others meet the model that has already let them by
     assert standing() == (15, False, False) and not overview(project)["questioned"]
 
     shelves.move(["train/good/copy.png"], "removed")  # which it never learned
